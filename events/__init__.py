@@ -1,0 +1,1 @@
+"""The vocabulary: commands, events, public records, job definitions and cron."""

@@ -1,0 +1,187 @@
+"""The commands that users send."""
+
+import re
+from datetime import date, datetime
+from typing import Annotated, Any, Literal, Self, get_args
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from .fields import Id, Model, Name, OneOrMany, RunDate, Seconds, Sql, Time, Whole
+from .jobs import Job
+from .times import DAY, INSTANT, parse_time
+
+
+def _clock_time(text: str) -> str:
+    match = re.fullmatch(r"(\d{1,2}):([0-5]\d)(:00)?", text.strip(), re.ASCII)
+    if not match or (int(match[1]), int(match[2])) > (24, 0):
+        raise ValueError(f"{text[:40]!r} is not a time of day: write HH:MM, in UTC")
+    return f"{int(match[1]) % 24:02}:{match[2]}"
+
+
+def _zone(name: str) -> str:
+    if name not in _ZONES:
+        _ZONES.update(available_timezones() - {"localtime", "Factory"})
+    if name not in _ZONES:
+        raise ValueError(f"{name[:60]!r} is not a time zone: use a name such as Europe/Paris")
+    return name
+
+
+_ZONES = {"UTC"}
+
+
+def _end_of_bare_date(value: Any) -> Any:
+    try:
+        date.fromisoformat(str(value).strip())
+        return parse_time(value) + (DAY - INSTANT)
+    except ValueError:
+        return value
+
+
+class BuildWindow(Model):
+    start: Annotated[str, AfterValidator(_clock_time)]
+    end: Annotated[str, AfterValidator(_clock_time)]
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if self.start == self.end:
+            raise ValueError("start and end must differ; null means no window")
+        return self
+
+
+class SettingsChange(Model):
+    """Only the fields given change. Null lifts a limit."""
+
+    timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    licensed: bool = True
+    license_expires_at: Time | None = None
+    max_parallel: Annotated[Whole, Field(ge=0, le=10**9)] | None = None
+    daily_capacity_seconds: Annotated[Whole, Field(ge=0, le=10**12)] | None = None
+    build_window: BuildWindow | None = None
+    large_run_seconds: Seconds | None = 300
+
+
+class AgentDefinition(Model):
+    id: Id
+    kind: Literal["regular", "elastic"] = "regular"
+    users: Annotated[tuple[Name, ...], OneOrMany] | None = None
+    offline_wait_seconds: Seconds = 0
+    provision_timeout_seconds: Seconds = 600
+    idle_timeout_seconds: Seconds = 900
+
+
+class QueryDefinition(Model):
+    id: Id
+    sql: Sql
+    connection: Name = "default"
+    default_agent: Id | None = None
+
+
+class Command(Model):
+    type: str
+    v: Literal[1] = 1
+    org: Id = "default"
+    actor: Name = "admin"
+    command_id: Name | None = None
+    meta: Any = None
+
+
+class PutOrg(Command):
+    type: Literal["org.put"]
+    settings: SettingsChange = Field(default_factory=SettingsChange)
+
+
+class PutAgent(Command):
+    type: Literal["agent.put"]
+    agent: AgentDefinition
+
+
+class DeleteAgent(Command):
+    type: Literal["agent.delete"]
+    agent_id: Id
+
+
+class PutQuery(Command):
+    type: Literal["query.put"]
+    query: QueryDefinition
+
+
+class DeleteQuery(Command):
+    type: Literal["query.delete"]
+    query_id: Id
+
+
+class PutJob(Command):
+    type: Literal["job.put"]
+    job: Job
+    legacy: bool = False
+
+
+class JobCommand(Command):
+    job_id: Id
+
+
+class PauseJob(JobCommand):
+    type: Literal["job.pause"]
+
+
+class ResumeJob(JobCommand):
+    type: Literal["job.resume"]
+    catch_up: bool = True
+
+
+class DeleteJob(JobCommand):
+    type: Literal["job.delete"]
+
+
+class TransferJob(JobCommand):
+    type: Literal["job.transfer"]
+
+
+class RunJob(JobCommand):
+    type: Literal["job.run"]
+    full_refresh: bool = False
+    run_date: RunDate | None = None
+    run_date_end: RunDate | None = None
+
+
+class BackfillJob(JobCommand):
+    type: Literal["job.backfill"]
+    start: RunDate = Field(alias="from")
+    to: Annotated[datetime, BeforeValidator(parse_time), BeforeValidator(_end_of_bare_date)]
+
+
+class CancelJob(JobCommand):
+    type: Literal["job.cancel"]
+
+
+class CancelRun(Command):
+    type: Literal["run.cancel"]
+    run_id: Name
+
+
+class ReadNotification(Command):
+    type: Literal["notification.read"]
+    notification_id: Name
+
+
+UserCommand = (
+    PutOrg
+    | PutAgent
+    | DeleteAgent
+    | PutQuery
+    | DeleteQuery
+    | PutJob
+    | PauseJob
+    | ResumeJob
+    | DeleteJob
+    | TransferJob
+    | RunJob
+    | BackfillJob
+    | CancelJob
+    | CancelRun
+    | ReadNotification
+)
+COMMAND_TYPES: dict[str, type[UserCommand]] = {
+    get_args(model.model_fields["type"].annotation)[0]: model for model in get_args(UserCommand)
+}

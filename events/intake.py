@@ -1,0 +1,172 @@
+"""Reads a record of the commands topic, whatever it holds, as one of the scheduler's inputs."""
+
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+from pydantic import ValidationError
+
+from .commands import COMMAND_TYPES, UserCommand
+from .fields import ID
+from .mistakes import Mistake, mistakes, nearest
+from .records import RejectionCode
+from .work import WORKER_MESSAGE, AnyWorkerMessage, clip
+
+MAX_COMMAND_BYTES = 256 * 1024
+MAX_DEPTH = 32
+
+
+class Rejection(Exception):
+    """A command that does nothing, and why."""
+
+    def __init__(self, code: RejectionCode, message: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.field = field
+
+
+@dataclass(slots=True)
+class Request:
+    """A user's command. Even one that is malformed has enough here to be answered."""
+
+    org: str
+    type: str
+    actor: str
+    command_id: str | None
+    job_id: str | None
+    meta: Any
+    digest: int
+    command: UserCommand | Rejection
+    # A job.put's job, as the user gave it.
+    definition: bytes = b""
+
+
+@dataclass(frozen=True, slots=True)
+class Tick:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class ResetClock:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    reason: str
+
+
+Input = Request | AnyWorkerMessage | Tick | ResetClock
+
+TICK_RECORD = b'{"v":1,"type":"clock.tick"}'
+RESET_RECORD = b'{"v":1,"type":"clock.reset"}'
+
+
+class _Head(msgspec.Struct):
+    """Decoding to this skips the body, however big it is."""
+
+    type: str
+    org: Any = "default"
+    actor: Any = None
+    command_id: Any = None
+
+
+_HEAD = msgspec.json.Decoder(_Head)
+
+
+def read(value: bytes | None) -> Input | Unreadable:
+    if value == TICK_RECORD:
+        return Tick()
+    if not value:
+        return Unreadable("the record is empty")
+    value = value.removeprefix(b"\xef\xbb\xbf")
+    try:
+        head = _HEAD.decode(value)
+        if head.type.startswith("worker."):
+            return WORKER_MESSAGE.decode(value)
+        if head.type in ("clock.tick", "clock.reset"):
+            return Tick() if head.type == "clock.tick" else ResetClock()
+        return _request(head, value)
+    except RecursionError:
+        return Unreadable(f"JSON is limited to {MAX_DEPTH} levels deep")
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        return Unreadable(clip(f"not a JSON command: {error}", 500))
+
+
+def validate(body: dict[str, Any]) -> UserCommand | list[Mistake]:
+    """The command that a body spells, or every mistake in its form."""
+    kind = str(body.get("type"))
+    model = COMMAND_TYPES.get(kind)
+    if model is None:
+        return [Mistake(("type",), f"{kind[:60]!r} is unknown; {nearest(kind, [*COMMAND_TYPES])}")]
+    try:
+        return model.model_validate(body)
+    except ValidationError as error:
+        return mistakes(error, model)
+
+
+def _request(head: _Head, value: bytes) -> Request:
+    body: dict[str, Any] = {}
+    command: UserCommand | Rejection
+    try:
+        body = _bounded(value)
+        command = _command(body)
+    except Rejection as rejection:
+        command = rejection.with_traceback(None)
+    job = body.get("job")
+    request = Request(
+        # A command whose org is no id is answered in the default org.
+        org=head.org if isinstance(head.org, str) and ID.fullmatch(head.org) else "default",
+        type=clip(head.type, 256),
+        actor=_text(head.actor) or "admin",
+        command_id=_text(head.command_id),
+        job_id=_text(job.get("id") if isinstance(job, dict) else body.get("job_id")),
+        meta=body.get("meta"),
+        digest=0,
+        command=command,
+        definition=b"" if job is None else msgspec.json.encode(job),
+    )
+    if request.command_id is not None:
+        whole = body | {"v": 1, "org": request.org, "actor": request.actor}
+        canonical = msgspec.json.encode(whole, order="sorted") if body else value
+        request.digest = int.from_bytes(blake2b(canonical, digest_size=6).digest())
+    return request
+
+
+def _bounded(value: bytes) -> dict[str, Any]:
+    if len(value) > MAX_COMMAND_BYTES:
+        raise Rejection(
+            "too_large", f"a command is limited to 256 KiB; this is {len(value):,} bytes"
+        )
+    body: dict[str, Any] = msgspec.json.decode(value)
+    if value.count(b"{") + value.count(b"[") > MAX_DEPTH and _too_deep(body):
+        raise Rejection("too_large", f"JSON is limited to {MAX_DEPTH} levels deep")
+    if b"\\u0000" in value and b"\\u0000" in value.replace(b"\\\\", b""):
+        raise Rejection("invalid", "a command cannot hold the NUL character (\\u0000)")
+    return body
+
+
+def _too_deep(body: dict[str, Any]) -> bool:
+    level: list[Any] = [body]
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+    return bool(level)
+
+
+def _command(body: dict[str, Any]) -> UserCommand:
+    found = validate(body)
+    if isinstance(found, list):
+        message = "; ".join(mistake.message for mistake in found[:10])
+        raise Rejection("invalid", clip(message), found[0].field or None)
+    return found
+
+
+def _text(value: Any) -> str | None:
+    return clip(value, 1024) if isinstance(value, str) and value else None

@@ -1,0 +1,251 @@
+"""Job definitions as users write them, one model for each kind."""
+
+from datetime import datetime
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, TypeAdapter, model_validator
+
+from .fields import (
+    Address,
+    Blankable,
+    CronText,
+    FieldError,
+    Id,
+    Model,
+    Name,
+    OneOrMany,
+    PositiveSeconds,
+    RunDate,
+    Seconds,
+    Sql,
+    Whole,
+)
+from .quality import Rule
+
+MAX_BACK_RUNS = 1000
+DATED_KINDS = ("quality", "report", "task")
+DATED_ONLY = "slices, back runs, backfills and run dates are for quality, report and task jobs"
+
+Missed = Literal["once", "skip", "all"]
+Overlap = Literal["queue", "skip", "allow"]
+
+
+class TimeSlice(Model):
+    days: Annotated[Whole, Field(gt=0, le=36_600)] | None = None
+    hours: Annotated[Whole, Field(gt=0, le=878_400)] | None = None
+
+    @model_validator(mode="after")
+    def _one_unit(self) -> Self:
+        if (self.days is None) == (self.hours is None):
+            raise ValueError("give either days or hours")
+        return self
+
+
+def check_run_dates(start: datetime | None, end: datetime | None, *, sliced: bool) -> None:
+    if end is None:
+        return
+    if start is None:
+        raise FieldError("run_date_end", "needs a run_date")
+    if not sliced:
+        raise FieldError("run_date_end", "needs a job with a time_slice")
+    if end <= start:
+        raise FieldError("run_date_end", "must be later than run_date")
+
+
+class BaseJob(Model):
+    """What every kind has. A field that is None here takes a default that depends on others."""
+
+    metered_by_default: ClassVar[bool] = False
+
+    id: Id
+    kind: str
+    name: Annotated[Blankable, Field(max_length=1000)] = ""
+    cron: CronText = ""
+    active: bool | None = None
+    agent: Id | None = None
+    missed: Missed | None = None
+    overlap: Overlap | None = None
+    metered: bool | None = None
+    priority: Annotated[Whole, Field(ge=-(10**9), le=10**9)] = 0
+    retries: Annotated[Whole, Field(ge=0, le=1000)] = 0
+    retry_delay_seconds: Seconds = 60
+    timeout_seconds: PositiveSeconds | None = None
+    late_after_seconds: Seconds | None = None
+    after_any: Annotated[tuple[Id, ...], OneOrMany] = ()
+    notify: Annotated[tuple[Address, ...], OneOrMany] = ()
+    time_slice: TimeSlice | None = None
+    back_runs: Annotated[Whole, Field(ge=0, le=MAX_BACK_RUNS)] = 0
+    run_date: RunDate | None = None
+    run_date_end: RunDate | None = None
+    run_on_create: bool | None = None
+
+    @property
+    def missed_policy(self) -> Missed:
+        if self.missed:
+            return self.missed
+        return "all" if self.time_slice else "skip" if self.kind == "query" else "once"
+
+    @property
+    def overlap_policy(self) -> Overlap:
+        if self.overlap:
+            return self.overlap
+        return "skip" if self.kind == "query" and self.missed != "all" else "queue"
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.kind not in DATED_KINDS:
+            for field in ("time_slice", "back_runs", "run_date", "run_date_end"):
+                if getattr(self, field):
+                    raise FieldError(field, DATED_ONLY)
+        check_run_dates(self.run_date, self.run_date_end, sliced=self.time_slice is not None)
+        if self.overlap == "skip" and self.missed_policy == "all":
+            raise FieldError(
+                "overlap",
+                "skip would drop the occurrences that missed: all "
+                "(the default with a time_slice) is there to run",
+            )
+        return self
+
+
+class SavedOrInline(BaseJob):
+    """A job whose SQL is its own or a saved query's."""
+
+    query: Id | None = None
+    sql: Sql | None = None
+    # None: the saved query's connection, else "default".
+    connection: Name | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.query is None) == (self.sql is None):
+            raise FieldError("sql", "give either sql or query (a saved query's id)")
+        return self
+
+
+class TableJob(BaseJob):
+    """A job that writes a table in the warehouse."""
+
+    connection: Name = "default"
+    table: Name | None = None
+
+    @property
+    def table_name(self) -> str:
+        return self.table or self.id.replace(".", "_").replace("-", "_")
+
+
+class RefreshedJob(TableJob):
+    metered_by_default = True
+
+    sql: str
+    refresh: str
+    time_column: Name | None = None
+    full_cron: CronText = ""
+
+    @model_validator(mode="after")
+    def _full_cron_is_for_incremental(self) -> Self:
+        if self.full_cron and self.refresh != "incremental":
+            raise FieldError("full_cron", "is only for a job with refresh: incremental")
+        return self
+
+
+class QueryJob(SavedOrInline):
+    kind: Literal["query"]
+
+
+class DatasetJob(RefreshedJob):
+    kind: Literal["dataset"]
+    built_on: Id | None = None
+    refresh: Literal["full", "incremental", "snapshot"] = "full"
+    period: Literal["day", "week", "month"] = "day"
+    periods: Annotated[Whole, Field(gt=0, le=10_000)] = 1
+
+
+class ModelJob(RefreshedJob):
+    kind: Literal["model"]
+    published: bool | None = None
+    cascade: bool = True
+    refresh: Literal["full", "incremental"] = "full"
+    window_days: Annotated[Whole, Field(gt=0, le=36_600)] = 3
+
+
+class GraphJob(TableJob):
+    metered_by_default = True
+
+    kind: Literal["graph"]
+    nodes_sql: str
+    edges_sql: str
+    built_on: Id | None = None
+
+
+class ArchiveJob(TableJob):
+    kind: Literal["archive"]
+    source: Name
+    source_table: Name
+    date_field: Name
+    keep_days: Annotated[Whole, Field(ge=0, le=36_600)]
+    key: Name = "id"
+    condition: Sql | None = None
+    deleted_column: Name = "deleted_at"
+
+
+class Chart(Model):
+    type: Literal["bar", "line"] = "bar"
+    # By default the first column, against every numeric column after it.
+    x: Name | None = None
+    y: Annotated[tuple[Name, ...], OneOrMany] = ()
+
+
+class ReportJob(SavedOrInline):
+    kind: Literal["report"]
+    destination: Name
+    format: Literal["csv", "json", "xlsx", "html", "pdf", "png"] = "csv"
+    to: Annotated[tuple[Name, ...], OneOrMany] = ()
+    subject: Annotated[str, Field(max_length=1000)] | None = None
+    chart: Chart | None = None
+    limit: Annotated[Whole, Field(gt=0, le=10**9)] | None = 5000
+
+    @property
+    def renders(self) -> bool:
+        return self.format in ("pdf", "png")
+
+    @model_validator(mode="after")
+    def _only_text_streams(self) -> Self:
+        if self.limit is None and self.format not in ("csv", "json"):
+            raise FieldError(
+                "limit", f"{self.format} cannot be streamed: set a limit, or use csv or json"
+            )
+        return self
+
+
+class QualityJob(BaseJob):
+    kind: Literal["quality"]
+    sql: Sql
+    connection: Name = "default"
+    rules: Annotated[tuple[Rule, ...], Field(max_length=200)] = ()
+
+
+class DatagroupJob(BaseJob):
+    kind: Literal["datagroup"]
+    sql: str | None = None
+    connection: Name = "default"
+
+
+class TaskJob(BaseJob):
+    kind: Literal["task"]
+    handler: Name
+    params: dict[str, Any] = Field(default_factory=dict)
+
+
+Job = Annotated[
+    QueryJob
+    | DatasetJob
+    | ModelJob
+    | GraphJob
+    | ArchiveJob
+    | ReportJob
+    | QualityJob
+    | DatagroupJob
+    | TaskJob,
+    Field(discriminator="kind"),
+]
+JOB: TypeAdapter[Job] = TypeAdapter(Job)

@@ -1,0 +1,25 @@
+"""The words for a job's next run. The `jobs` view says the same in SQL."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from .cron import schedule_of
+
+
+def next_run_text(cron: str, *, active: bool, draft: bool, timezone: str, now: datetime) -> str:
+    if not active:
+        return "Paused (inactive)"
+    if draft:
+        return "Paused (draft — not published)"
+    if not cron:
+        return "—"
+    schedule = schedule_of(cron)
+    upcoming = schedule.after(now) if schedule else None
+    return zoned_text(upcoming, timezone) if upcoming else "Invalid schedule — never runs"
+
+
+def zoned_text(at: datetime, timezone: str) -> str:
+    """A UTC time in the org's zone, with UTC beside it."""
+    local = at.astimezone(ZoneInfo(timezone))
+    text = f"{local:%a} {local.day} {local:%b, %H:%M %Z}"
+    return text if local.tzname() == "UTC" else f"{text} ({at:%H:%M} UTC)"

@@ -1,0 +1,139 @@
+"""The protocol between the scheduler and workers.
+
+Workers write `worker.*` messages to the commands topic. The scheduler answers with `Orders` on the
+work topic. Both go to the org's partition, so each side sees the other's words in order.
+"""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Raw, Struct, json
+
+from .quality import QualityReport
+
+HEARTBEAT_SECONDS = 5
+MAX_SLOTS = 10_000
+MAX_ERROR_BYTES = 8192
+
+# A run's id and the number of one of its attempts.
+Attempt = tuple[str, int]
+_Id = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]{1,128}\Z")]
+_Slots = Annotated[int, Meta(ge=0, le=MAX_SLOTS)]
+
+
+class WorkerMessage(Struct, tag_field="type", kw_only=True):
+    v: int = 1
+    org: _Id
+    worker: _Id
+
+
+class Join(WorkerMessage, tag="worker.join", kw_only=True):
+    """Sent once for each org served, after the worker has begun to read the work topic."""
+
+    agent: _Id
+    slots: _Slots
+    render_slots: _Slots = 0
+
+
+class Heartbeat(WorkerMessage, tag="worker.heartbeat", kw_only=True):
+    """Sent every five seconds. A worker that is shutting down offers no slots."""
+
+    agent: _Id
+    slots: _Slots
+    render_slots: _Slots = 0
+    # Every attempt from its assignment until its last update has been sent.
+    holding: list[Attempt] = []
+    # Those of them that still await a grant; they are claimed again.
+    claims: list[Attempt] = []
+
+
+class Update(Struct, omit_defaults=True, gc=False):
+    """What became of a granted attempt. `stopped` confirms a stop order."""
+
+    run_id: str
+    attempt: int
+    status: Literal["delivery_queued", "delivering", "succeeded", "failed", "stopped"]
+    row_count: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
+    note: str | None = None
+    error: str | None = None
+    error_code: Literal["execution", "delivery"] = "execution"
+    # A datagroup's value as text; None is SQL's NULL.
+    value: str | None = None
+    quality: QualityReport | None = None
+    # The worker cannot tell whether the attempt's last write took effect.
+    in_doubt: bool = False
+
+
+class Report(WorkerMessage, tag="worker.report", kw_only=True):
+    """Updates are applied first, in order, then the claims."""
+
+    updates: list[Update] = []
+    claims: list[Attempt] = []
+
+
+class Leave(WorkerMessage, tag="worker.leave", kw_only=True):
+    """The worker is gone: like being lost, without the wait."""
+
+
+class Assignment(Struct, omit_defaults=True, kw_only=True, gc=False):
+    """All that a worker needs for one attempt. It starts only once claimed and granted."""
+
+    run_id: str
+    attempt: int
+    job_id: str
+    # The definition in force, as `jobs.JOB` reads it.
+    job: Raw
+    created_at: datetime
+    run_date: datetime
+    run_date_end: datetime | None = None
+    scheduled_for: datetime | None = None
+    full_refresh: bool = False
+    cutoff: datetime | None = None
+    # For a job that uses a saved query.
+    query_sql: str | None = None
+    query_connection: str | None = None
+    # When the last successful run of a dataset or model started.
+    last_success_started_at: datetime | None = None
+    # A quality job's row counts on the nearest earlier run dates, oldest first.
+    earlier_row_counts: tuple[tuple[datetime, int], ...] = ()
+    # The org's zone, for a report's display.
+    timezone: str = "UTC"
+
+
+class Orders(Struct, kw_only=True):
+    """A record on the work topic, for one worker. It applies `stop`, `assign`, then `grant`."""
+
+    v: int = 1
+    org: str
+    agent: str
+    worker: str
+    # Stop the attempt and confirm it. One that has no grant yet is just forgotten.
+    stop: list[Attempt] = []
+    assign: list[Assignment] = []
+    grant: list[Attempt] = []
+    # "lost": stop every run, and join again under a new id.
+    # "retired": the elastic agent has been stopped; serve this org no longer.
+    dismissed: Literal["lost", "retired"] | None = None
+
+
+class Provision(Struct, kw_only=True):
+    """A record on the provisioning topic. The newest for an agent is the state it should be in."""
+
+    v: int = 1
+    org: str
+    agent: str
+    action: Literal["start", "stop"]
+    at: datetime
+
+
+AnyWorkerMessage = Join | Heartbeat | Report | Leave
+WORKER_MESSAGE: json.Decoder[AnyWorkerMessage] = json.Decoder(AnyWorkerMessage)
+ORDERS = json.Decoder(Orders)
+
+
+def clip(text: str, limit: int = MAX_ERROR_BYTES) -> str:
+    """Text from outside, made fit to store: bounded, valid Unicode, with no NUL."""
+    data = text[:limit].replace("\0", "\ufffd").encode(errors="replace")
+    if len(text) <= limit and len(data) <= limit:
+        return data.decode()
+    return data[: limit - 3].decode(errors="ignore") + "…"

@@ -1,0 +1,1 @@
+"""Settings, connections to Kafka and PostgreSQL, and the local stack."""

@@ -1,0 +1,111 @@
+"""Kafka clients, with the settings and deadlines that every role needs."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.errors import KafkaError
+
+from .errors import OntickError, Unreachable
+from .settings import Settings
+
+MAX_RECORD_BYTES = 8 * 1024 * 1024
+CONNECT_SECONDS = 5
+
+
+def client_options(settings: Settings) -> dict[str, Any]:
+    """The address and credentials, as every aiokafka client takes them."""
+    options: dict[str, Any] = {
+        "bootstrap_servers": [server.strip() for server in settings.kafka.split(",")],
+        "security_protocol": settings.kafka_security_protocol,
+    }
+    if settings.kafka_security_protocol.endswith("SSL"):
+        options["ssl_context"] = _tls(settings)
+    if settings.kafka_security_protocol.startswith("SASL"):
+        if not (settings.kafka_username and settings.kafka_password):
+            raise OntickError("SASL needs kafka_username and kafka_password")
+        options["sasl_mechanism"] = settings.kafka_sasl_mechanism
+        options["sasl_plain_username"] = settings.kafka_username
+        options["sasl_plain_password"] = settings.kafka_password.get_secret_value()
+    return options
+
+
+def _tls(settings: Settings) -> ssl.SSLContext:
+    authority, certificate, key = (
+        settings.base_dir / path if path else None
+        for path in (settings.kafka_ca_file, settings.kafka_cert_file, settings.kafka_key_file)
+    )
+    try:
+        context = ssl.create_default_context(cafile=authority)
+        if certificate:
+            context.load_cert_chain(certificate, key)
+    except OSError as error:
+        raise OntickError(f"cannot load the TLS files for Kafka: {error}") from None
+    return context
+
+
+@asynccontextmanager
+async def reaching(settings: Settings, seconds: float = CONNECT_SECONDS) -> AsyncIterator[None]:
+    """Puts a deadline on the block, and raises Unreachable if Kafka fails it."""
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except (KafkaError, OSError) as error:
+        reason = str(error) or (
+            f"no answer in {seconds:g} s" if isinstance(error, TimeoutError) else repr(error)
+        )
+        raise Unreachable(f"cannot reach Kafka at {settings.kafka} ({reason})") from error
+
+
+async def close(closing: Awaitable[object]) -> None:
+    """With the broker down, a client's stop() can hang for ever."""
+    with suppress(TimeoutError, KafkaError):
+        await asyncio.wait_for(closing, 2)
+
+
+@asynccontextmanager
+async def producer(settings: Settings, **options: Any) -> AsyncIterator[AIOKafkaProducer]:
+    """A started, idempotent producer that waits for all replicas."""
+    defaults = {
+        "acks": "all",
+        "enable_idempotence": True,
+        "compression_type": "lz4",
+        "max_batch_size": 512 * 1024,
+        "max_request_size": MAX_RECORD_BYTES,
+        "request_timeout_ms": 10_000,
+    }
+    client = AIOKafkaProducer(**client_options(settings), **defaults | options)
+    try:
+        async with reaching(settings, 30 if "transactional_id" in options else CONNECT_SECONDS):
+            await client.start()
+        yield client
+    finally:
+        await close(client.stop())
+
+
+@asynccontextmanager
+async def consumer(settings: Settings, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
+    """A started consumer of committed records, with no group unless one is given."""
+    defaults = {
+        "isolation_level": "read_committed",
+        "enable_auto_commit": False,
+        "auto_offset_reset": "earliest",
+        "request_timeout_ms": 15_000,
+    }
+    client = AIOKafkaConsumer(**client_options(settings), **defaults | options)
+    try:
+        async with reaching(settings):
+            await client.start()
+        yield client
+    finally:
+        await close(client.stop())
+
+
+async def follow(client: AIOKafkaConsumer, partitions: list[TopicPartition]) -> None:
+    """Reads from now on. On return, nothing that is committed later can be missed."""
+    client.assign(partitions)
+    for partition, offset in (await client.end_offsets(partitions)).items():
+        client.seek(partition, offset)

@@ -1,0 +1,1 @@
+"""The PostgreSQL read side: migrations, the projector and the read queries."""

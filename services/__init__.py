@@ -1,0 +1,1 @@
+"""The roles that an ontick process can play."""

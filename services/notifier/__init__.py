@@ -1,0 +1,1 @@
+"""Sends notifications by email, webhook and Slack."""

@@ -1,0 +1,1 @@
+"""The Faust app that feeds the core and commits what it decides."""

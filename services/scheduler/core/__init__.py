@@ -1,0 +1,1 @@
+"""The scheduling decisions: no I/O, no clock, no randomness."""

@@ -1,0 +1,1 @@
+"""Runs the core against a virtual clock and virtual workers."""

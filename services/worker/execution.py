@@ -1,0 +1,106 @@
+"""What the worker hands to a job kind, and what it expects back.
+
+A kind is a blocking function `execute(execution) -> Outcome`, called on a thread of its own.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Generic, Literal, Protocol, TypeVar
+
+from ...events.jobs import BaseJob
+from ...events.quality import QualityReport
+from ...events.work import Assignment
+from ...infra.settings import Settings
+
+JobT = TypeVar("JobT", bound=BaseJob, covariant=True)
+
+
+class Stopped(Exception):
+    """The attempt gave up because it was told to."""
+
+
+class RunFailed(Exception):
+    """The attempt failed. The message becomes the run's `error`, so it must hold no secret."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: Literal["execution", "delivery"] = "execution",
+        quality: QualityReport | None = None,
+        in_doubt: bool = False,
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.quality = quality
+        self.in_doubt = in_doubt
+
+
+class StopSignal:
+    """Carries a stop order from the worker's loop to the thread that does the work."""
+
+    def __init__(self) -> None:
+        self._event = threading.Event()
+        self._lock = threading.Lock()
+        self._interrupts: list[Callable[[], object]] = []
+
+    @property
+    def requested(self) -> bool:
+        return self._event.is_set()
+
+    def request(self) -> None:
+        """May block, so call it off the loop. Repeat it: an interrupt can fall between queries."""
+        self._event.set()
+        with self._lock:
+            for interrupt in self._interrupts:
+                interrupt()
+
+    def check(self) -> None:
+        if self.requested:
+            raise Stopped
+
+    def sleep(self, seconds: float) -> None:
+        self._event.wait(seconds)
+        self.check()
+
+    @contextmanager
+    def interrupting(self, interrupt: Callable[[], object]) -> Iterator[None]:
+        """Within the block, a stop order calls `interrupt` from another thread."""
+        with self._lock:
+            self._interrupts.append(interrupt)
+        try:
+            self.check()
+            yield
+        finally:
+            with self._lock:
+                self._interrupts.remove(interrupt)
+
+
+@dataclass(frozen=True)
+class Execution(Generic[JobT]):
+    org: str
+    job: JobT
+    assignment: Assignment
+    settings: Settings
+    stop: StopSignal = field(default_factory=StopSignal)
+
+
+class Parcel(Protocol):
+    """A finished report that waits for a delivery slot."""
+
+    def deliver(self) -> None:
+        """Blocks until it has arrived. Raises RunFailed or Stopped."""
+
+    def discard(self) -> None:
+        """Frees what it holds. Always called, delivered or not."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    row_count: int | None = None
+    note: str | None = None
+    value: str | None = None
+    quality: QualityReport | None = None
+    parcel: Parcel | None = None
