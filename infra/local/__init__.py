@@ -1,0 +1,1 @@
+"""Real Apache Kafka and PostgreSQL as child processes, with no Docker."""
