@@ -1,0 +1,142 @@
+"""Keeps a DuckDB file open for just as long as this process's runs use it.
+
+DuckDB gives a file to one process at a time, so the runs of one worker share one instance.
+"""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+
+from ..execution import RunFailed, StopSignal
+
+BUSY_WAIT_SECONDS = 60.0
+_POLL_SECONDS = 0.05
+# DuckDB caches all that it reads, up to most of the machine. An archive reads nothing twice.
+_FRUGAL_MEMORY = "256MB"
+
+_files: dict[Path, "DuckFile"] = {}
+
+
+def duck_file(path: Path | None) -> "DuckFile":
+    """With no path, a database in memory that no other run sees."""
+    if path is None:
+        return DuckFile(None)
+    path = path.resolve()
+    return _files.setdefault(path, DuckFile(path))
+
+
+class DuckFile:
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        self._root: duckdb.DuckDBPyConnection | None = None
+        self._external = False
+        self._sessions = 0
+        self._frugal_sessions = 0
+        self._limited = False
+        # How many runs share each name; -1 while one has it alone.
+        self._holders: Counter[str] = Counter()
+
+    @contextmanager
+    def session(self, external: bool, stop: StopSignal) -> Iterator[duckdb.DuckDBPyConnection]:
+        deadline = time.monotonic() + BUSY_WAIT_SECONDS
+        while isinstance(session := self._try_session(external), str):
+            if time.monotonic() > deadline:
+                raise RunFailed(f"Waited {BUSY_WAIT_SECONDS:g} s for {self._path}, {session}")
+            stop.sleep(_POLL_SECONDS * 4)
+        try:
+            yield session
+        finally:
+            with self._lock, suppress(duckdb.Error):
+                self._sessions -= 1
+                root = self._root
+                if not self._sessions:
+                    self._root = None
+                session.close()
+                if root and not self._sessions:
+                    root.close()
+                self._fit_memory()
+
+    @contextmanager
+    def frugal(self) -> Iterator[None]:
+        """While every session is in such a block, the instance keeps to little memory."""
+
+        def count(change: int) -> None:
+            with self._lock:
+                self._frugal_sessions += change
+                self._fit_memory()
+
+        count(1)
+        try:
+            yield
+        finally:
+            count(-1)
+
+    @contextmanager
+    def holding(self, name: str, stop: StopSignal, *, shared: bool = False) -> Iterator[None]:
+        change = 1 if shared else -1
+        while True:
+            with self._lock:
+                if self._holders[name] == 0 or (shared and self._holders[name] > 0):
+                    self._holders[name] += change
+                    break
+            stop.sleep(_POLL_SECONDS)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders[name] -= change
+
+    def _try_session(self, external: bool) -> duckdb.DuckDBPyConnection | str:
+        """A new session, or why the file is busy."""
+        with self._lock:
+            if self._root and self._external != external:
+                return "which a connection with another allow_external_access is using"
+            try:
+                root = self._root or _open(self._path, external)
+                session = root.cursor()
+            except duckdb.Error as error:
+                if "Could not set lock" in str(error):
+                    return f"which another program has open. {error}"
+                if isinstance(error, duckdb.ConnectionException):
+                    return f"which a task's own code has open. {error}"
+                raise RunFailed(str(error)) from None
+            self._limited &= self._root is not None
+            self._root, self._external = root, external
+            self._sessions += 1
+            self._fit_memory()
+            return session
+
+    def _fit_memory(self) -> None:
+        limited = self._sessions == self._frugal_sessions
+        if self._root is None or limited == self._limited:
+            return
+        # RESET changes what the setting shows, but not the limit in force.
+        with suppress(duckdb.Error):
+            self._root.execute("RESET memory_limit")
+            [(usual,)] = self._root.execute("SELECT current_setting('memory_limit')").fetchall()
+            self._root.execute(f"SET memory_limit = '{_FRUGAL_MEMORY if limited else usual}'")
+            self._limited = limited
+
+
+def _open(path: Path | None, external: bool) -> duckdb.DuckDBPyConnection:
+    root = duckdb.connect(
+        path or ":memory:",
+        config={"custom_user_agent": "ontick", "python_enable_replacements": False},
+    )
+    try:
+        root.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
+        if not external:
+            root.execute(
+                "SET enable_external_access = false; SET allowed_configs = ['memory_limit'];"
+                "SET lock_configuration = true"
+            )
+    except duckdb.Error:
+        root.close()
+        raise
+    return root

@@ -1,0 +1,1 @@
+"""A module for each kind of job, each with `execute(execution) -> Outcome`."""
