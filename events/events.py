@@ -118,7 +118,10 @@ class WorkerGone(Event, frozen=True, tag="worker.gone"):
 
 
 class JobPut(Event, frozen=True, tag="job.put"):
-    """`definition` is as the user gave it. `draft` is true of a model that is not published."""
+    """`definition` is as the user gave it. `draft` is true of a model that is not published.
+
+    `floor` is given when the put creates the job: both its schedules start from there.
+    """
 
     job_id: str
     actor: str
@@ -127,6 +130,7 @@ class JobPut(Event, frozen=True, tag="job.put"):
     active: bool = True
     draft: bool = False
     validation_error: str | None = None
+    floor: datetime | None = None
 
 
 class JobPaused(Event, frozen=True, tag="job.paused"):

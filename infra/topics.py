@@ -28,6 +28,8 @@ RETENTION_DAYS = {
     "provisioning": 30,
     "snapshots": 3,
     "dead-letters": 30,
+    # What the notifier has sent. It must outlive the notifications themselves.
+    "receipts": 35,
 }
 
 
@@ -129,7 +131,10 @@ def _configs(topic: str, replication: int) -> dict[str, str]:
     }
     if days:
         configs["segment.ms"] = "86400000"
-    if replication == 1 and topic != "snapshots":
+    if topic == "snapshots":
+        # A snapshot that is lost costs only time.
+        configs["flush.messages"] = str(2**63 - 1)
+    elif replication == 1:
         # With no second copy, only the disk can keep what was acknowledged.
         configs["flush.messages"] = "1"
     return configs

@@ -1,0 +1,25 @@
+"""An archive's window, and which run has already taken it."""
+
+from datetime import datetime, timedelta
+
+from ....events.definitions import Policy
+from ....events.times import midnight
+from .state import Job, Org
+
+
+def cutoff_at(policy: Policy, now: datetime) -> datetime | None:
+    """None for a job that is not an archive."""
+    return None if policy.keep_days is None else midnight(now) - timedelta(days=policy.keep_days)
+
+
+def window_of(policy: Policy, cutoff: datetime | None) -> str | None:
+    return None if cutoff is None else f"{cutoff:%Y-%m-%d}/{policy.archive_scope}"
+
+
+def taken_by(org: Org, job: Job, window: str | None) -> str | None:
+    """The run that has done this window, or has been admitted to."""
+    for done, run_id in job.windows:
+        if done == window:
+            return run_id
+    admitted = org.backlogs[job.id].admitted
+    return min((run_id for run_id, run in admitted.items() if run.window == window), default=None)

@@ -1,0 +1,204 @@
+"""Applies the events of a run's life, and keeps the counts of slots and limits exact."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from ....events import events as e
+from ....events.records import RunStatus
+from ....events.run_status import advance, begin
+from .state import Job, Org, Run, rank
+
+WINDOWS_KEPT = 64
+
+
+def raise_floor(job: Job, floor: datetime, full: bool) -> None:
+    if full:
+        job.full_floor = max(job.full_floor, floor)
+    elif floor > job.floor:
+        job.floor = floor
+
+
+def _created(org: Org, event: e.RunCreated, at: datetime) -> RunStatus:
+    record = begin(org.id, event, at)
+    org.facts.run_count += 1
+    org.facts.next_place = event.place + 1
+    org.add_run(
+        Run(
+            record,
+            event.priority,
+            rank(event.priority, event.place),
+            event.unattended,
+            event.dated_by_hand,
+            event.awaits_turn,
+            event.scheduled_for,
+        )
+    )
+    if event.trigger == "schedule" and event.scheduled_for:
+        raise_floor(org.jobs[event.job_id], event.scheduled_for, event.full_refresh)
+    elif event.trigger == "initial" and event.run_date_end:
+        org.jobs[event.job_id].initial_slice = (event.run_id, event.run_date, event.run_date_end)
+    return record
+
+
+def _joined(org: Org, event: e.RunJoined, at: datetime) -> None:
+    run = org.runs[event.run_id]
+    run.awaits_turn = False
+    run.rank = rank(run.priority, event.place)
+    org.facts.next_place = event.place + 1
+
+
+def _waiting(org: Org, event: e.RunWaiting, at: datetime) -> RunStatus:
+    run = org.runs[event.run_id]
+    run.offline_since = at if event.reason == "agent_offline" else None
+    advance(run.record, event, at)
+    return run.record
+
+
+def _admitted(org: Org, event: e.RunAdmitted, at: datetime) -> RunStatus:
+    run = org.runs[event.run_id]
+    record = run.record
+    if record.status == "pending":
+        backlog = org.backlogs[record.job_id]
+        backlog.admitted[event.run_id] = run
+        backlog.backfills_pending -= record.trigger == "backfill"
+    org.metered_runs += event.metered - run.metered
+    run.metered = event.metered
+    run.window = event.window
+    run.offline_since = run.retry_at = None
+    advance(record, event, at)
+    return record
+
+
+def _assigned(org: Org, event: e.RunAssigned, at: datetime) -> None:
+    run = org.runs[event.run_id]
+    run.worker = event.worker
+    run.assigned_at = at
+    run.renders = event.renders
+    run.timeout_seconds = event.timeout_seconds
+    run.window = event.window
+    run.offline_since = None
+    load = org.loads[event.worker]
+    load.runs[event.run_id] = run
+    load.slots += 1
+    load.render_slots += event.renders
+
+
+def _unassigned(org: Org, event: e.RunUnassigned, at: datetime) -> None:
+    _leave_worker(org, org.runs[event.run_id], at)
+
+
+def _started(org: Org, event: e.RunStarted, at: datetime) -> RunStatus:
+    record = org.runs[event.run_id].record
+    advance(record, event, at)
+    return record
+
+
+def _staged(org: Org, event: e.RunStaged, at: datetime) -> RunStatus:
+    run = org.runs[event.run_id]
+    _free_slots(org, run)
+    _unmeter(org, run)
+    advance(run.record, event, at)
+    return run.record
+
+
+def _stop_requested(org: Org, event: e.StopRequested, at: datetime) -> None:
+    run = org.runs[event.run_id]
+    run.stop_requested_at = run.stop_requested_at or at
+    run.canceled_by = event.canceled_by
+
+
+def _overdue(org: Org, event: e.RunOverdue, at: datetime) -> None:
+    org.runs[event.run_id].overdue = True
+
+
+def _retried(org: Org, event: e.RunRetried, at: datetime) -> RunStatus:
+    run = org.runs[event.run_id]
+    _leave_worker(org, run, at)
+    _unmeter(org, run)
+    backlog = org.backlogs[run.record.job_id]
+    del backlog.admitted[event.run_id]
+    backlog.backfills_pending += run.record.trigger == "backfill"
+    run.retry_at = event.resumes_at
+    run.in_doubt |= event.in_doubt
+    run.window = run.offline_since = run.stop_requested_at = None
+    advance(run.record, event, at)
+    return run.record
+
+
+def _ended(org: Org, event: e.RunEnded, at: datetime) -> RunStatus:
+    run = org.runs.pop(event.run_id)
+    record = run.record
+    _leave_worker(org, run, at)
+    org.metered_runs -= run.metered
+    if not run.orphan:
+        _leave_backlog(org, run)
+    advance(record, event, at)
+    if event.status == "succeeded" and not run.orphan:
+        _note_success(org.jobs[record.job_id], run, event.covers)
+    return record
+
+
+def _leave_backlog(org: Org, run: Run) -> None:
+    record = run.record
+    backlog = org.backlogs[record.job_id]
+    if len(backlog.runs) == 1:
+        del org.backlogs[record.job_id]
+        return
+    for runs in (backlog.runs, backlog.admitted, backlog.serial, backlog.unattended):
+        runs.pop(record.run_id, None)
+    backlog.backfills_pending -= record.trigger == "backfill" and record.status == "pending"
+
+
+def _note_success(job: Job, run: Run, covers: bool) -> None:
+    record = run.record
+    job.last_success_started_at = record.started_at
+    if record.full_refresh:
+        job.full_seconds = record.duration_seconds
+    else:
+        job.seconds = record.duration_seconds
+    if covers and record.started_at:
+        raise_floor(job, record.started_at, full=False)
+        if record.full_refresh:
+            raise_floor(job, record.started_at, full=True)
+    if run.window:
+        job.windows = (*job.windows, (run.window, record.run_id))[-WINDOWS_KEPT:]
+
+
+def _unmeter(org: Org, run: Run) -> None:
+    org.metered_runs -= run.metered
+    run.metered = False
+
+
+def _free_slots(org: Org, run: Run) -> None:
+    if run.worker is not None and run.record.status in ("queued", "running"):
+        load = org.loads[run.worker]
+        load.slots -= 1
+        load.render_slots -= run.renders
+
+
+def _leave_worker(org: Org, run: Run, at: datetime) -> None:
+    if run.worker is None:
+        return
+    _free_slots(org, run)
+    del org.loads[run.worker].runs[run.record.run_id]
+    run.worker = run.assigned_at = None
+    agent = org.facts.agents.get(run.record.agent)
+    if agent and agent.state == "running" and run.record.started_at:
+        agent.since = at
+
+
+APPLY: dict[type[e.Event], Callable[[Org, Any, datetime], RunStatus | None]] = {
+    e.RunCreated: _created,
+    e.RunJoined: _joined,
+    e.RunWaiting: _waiting,
+    e.RunAdmitted: _admitted,
+    e.RunAssigned: _assigned,
+    e.RunUnassigned: _unassigned,
+    e.RunStarted: _started,
+    e.RunStaged: _staged,
+    e.StopRequested: _stop_requested,
+    e.RunOverdue: _overdue,
+    e.RunRetried: _retried,
+    e.RunEnded: _ended,
+}

@@ -1,0 +1,92 @@
+"""Whether an occurrence or a trigger becomes a run, and which runs cover which."""
+
+from datetime import datetime
+
+from ....events import events as e
+from ....events.definitions import Policy
+from ....events.records import SkipReason, Trigger
+from . import dates, notifications, runs
+from .state import Backlog, Job, Run
+from .step import Step
+
+MAX_PENDING = 2000
+
+
+def covers(policy: Policy, run: Run, *, full: bool) -> bool:
+    """Whether the run does at least the work of an occurrence or run of its job."""
+    if policy.time_slice is not None or policy.missed == "all" or run.dated_by_hand:
+        return False
+    return run.record.trigger != "backfill" and (run.record.full_refresh or not full)
+
+
+def fire(
+    step: Step,
+    job: Job,
+    trigger: Trigger,
+    *,
+    occurrence: datetime | None = None,
+    full: bool = False,
+    unattended: bool = True,
+    parent_run_id: str | None = None,
+) -> str | None:
+    """Makes a run or records a skip. Returns the run that will do the work, if any."""
+    policy = job.policy
+    backlog = step.org.backlogs.get(job.id)
+    skip: tuple[SkipReason, str | None] | None = None
+    if job.validation_error is not None:
+        skip = "invalid_definition", None
+    elif backlog is not None:
+        skip = _obstacle(policy, backlog, trigger, full)
+    if skip is None:
+        return runs.create(
+            step,
+            job,
+            trigger,
+            dates.at_occurrence(policy, occurrence)
+            if occurrence
+            else dates.at_creation(policy, step.now),
+            scheduled_for=occurrence,
+            full_refresh=full,
+            unattended=unattended,
+            parent_run_id=parent_run_id,
+        )
+    reason, run_id = skip
+    step.emit(e.OccurrenceSkipped(job.id, reason, occurrence, None, run_id, full, parent_run_id))
+    if job.validation_error is not None and unattended:
+        notifications.failed(step, job, None, f"invalid definition: {job.validation_error}")
+    return run_id if reason == "coalesced" else None
+
+
+def _obstacle(
+    policy: Policy, backlog: Backlog, trigger: Trigger, full: bool
+) -> tuple[SkipReason, str | None] | None:
+    if policy.overlap == "skip" and trigger == "schedule":
+        for run_id in backlog.runs:
+            if run_id not in backlog.serial:
+                return "overlap", run_id
+    elif policy.overlap != "allow" and policy.time_slice is None and policy.missed != "all":
+        for run_id, run in backlog.unattended.items():
+            waiting = run.record.status in ("pending", "queued")
+            fits = trigger != "cascade" or run.record.trigger == "cascade"
+            if waiting and fits and covers(policy, run, full=full):
+                return "coalesced", run_id
+    if len(backlog.runs) - len(backlog.admitted) - backlog.backfills_pending >= MAX_PENDING:
+        return "backlog_full", None
+    return None
+
+
+def skip_covered(step: Step, job: Job, success: Run) -> None:
+    """Ends the pending scheduled runs whose work this success has done."""
+    backlog = step.org.backlogs.get(job.id)
+    started_at = success.record.started_at
+    if backlog is None or started_at is None:
+        return
+    for run_id, run in list(backlog.unattended.items()):
+        record = run.record
+        if (
+            record.status == "pending"
+            and record.trigger == "schedule"
+            and (run.stands_for or started_at) <= started_at
+            and covers(job.policy, success, full=record.full_refresh)
+        ):
+            runs.end(step, run, e.RunEnded(run_id, "skipped", duplicate_of=success.record.run_id))

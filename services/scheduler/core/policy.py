@@ -1,0 +1,93 @@
+"""Reduces a job's definition to what scheduling depends on."""
+
+from hashlib import blake2b
+from typing import Any
+
+from ....events import jobs as kinds
+from ....events.cron import MAX_LENGTH, CronError, parse
+from ....events.definitions import Policy
+from ....events.intake import Rejection
+from .state import Job, Org
+
+
+def policy_of(job: kinds.Job, agent: str) -> Policy:
+    time_slice: Any = None
+    if job.time_slice:
+        days, hours = job.time_slice.days, job.time_slice.hours
+        time_slice = (days, "days") if days else (hours, "hours")
+    return Policy(
+        kind=job.kind,
+        cron=job.cron,
+        agent=agent,
+        missed=job.missed_policy,
+        overlap=job.overlap_policy,
+        metered=job.metered_by_default if job.metered is None else job.metered,
+        priority=job.priority,
+        retries=job.retries,
+        retry_delay_seconds=job.retry_delay_seconds,
+        timeout_seconds=job.timeout_seconds,
+        late_after_seconds=job.late_after_seconds,
+        after_any=job.after_any,
+        time_slice=time_slice,
+        back_runs=job.back_runs,
+        run_date=job.run_date,
+        run_date_end=job.run_date_end,
+        run_on_create=job.kind == "quality" if job.run_on_create is None else job.run_on_create,
+        **_of_kind(job),
+    )
+
+
+def _of_kind(job: kinds.Job) -> dict[str, Any]:
+    match job:
+        case kinds.TaskJob() | kinds.QualityJob():
+            return {}
+        case kinds.QueryJob():
+            return {"query": job.query}
+        case kinds.ReportJob():
+            return {"query": job.query, "renders": job.renders}
+        case kinds.DatagroupJob():
+            return {"signal_only": not (job.sql or "").strip()}
+        case kinds.DatasetJob():
+            return {"full_cron": job.full_cron, "built_on": job.built_on, **_checked(job, "sql")}
+        case kinds.ModelJob():
+            return {"full_cron": job.full_cron, "cascade": job.cascade, **_checked(job, "sql")}
+        case kinds.GraphJob():
+            return {"built_on": job.built_on, **_checked(job, "nodes_sql", "edges_sql")}
+        case kinds.ArchiveJob():
+            scope = repr((job.connection, job.table_name, job.date_field, job.condition))
+            digest = blake2b(scope.encode(), digest_size=8).hexdigest()
+            return {"keep_days": job.keep_days, "archive_scope": digest}
+
+
+def _checked(job: kinds.Job, *fields: str) -> dict[str, str]:
+    # sqlglot is slow to import, and a restart should not wait for it.
+    from ....events.sql import query_error
+
+    for name in fields:
+        if error := query_error(getattr(job, name)):
+            return {"sql_error": f"{name} {error}"}
+    return {}
+
+
+def check_crons(policy: Policy, existing: Job | None, *, legacy: bool) -> None:
+    """An import may bring a bad expression, and a later put may leave it as it is."""
+    for name in ("cron", "full_cron"):
+        text = getattr(policy, name)
+        unchanged = existing is not None and getattr(existing.policy, name) == text
+        if not text or unchanged or (legacy and len(text) <= MAX_LENGTH):
+            continue
+        try:
+            parse(text)
+        except CronError as error:
+            raise Rejection("invalid_cron", f"job.{name}: {error}", f"job.{name}") from None
+
+
+def validation_error(org: Org, policy: Policy) -> str | None:
+    if policy.sql_error is not None or policy.built_on is None:
+        return policy.sql_error
+    model = org.jobs.get(policy.built_on)
+    if model is None:
+        return f"built_on names {policy.built_on!r}, and there is no such model"
+    if model.policy.kind != "model":
+        return f"built_on names {policy.built_on!r}, which is not a model"
+    return None
