@@ -17,6 +17,8 @@ from .ports import HOST, claim_port
 from .programs import postgres_programs
 
 USER = DATABASE = "ontick"
+# Unlike SIGTERM, it does not wait for clients to leave.
+FAST_SHUTDOWN = signal.SIGINT
 
 # fsync and synchronous_commit keep their defaults, which are on.
 _SETTINGS = {
@@ -46,8 +48,7 @@ class Postgres(Child):
         self, folder: Path, *, port: int | None = None, settings: Mapping[str, str] | None = None
     ) -> None:
         """`port` is a wish. `settings` override ours, and can be changed between starts."""
-        # SIGINT is the fast shutdown, which does not wait for clients to leave.
-        super().__init__("postgres", folder, signal.SIGINT)
+        super().__init__("postgres", folder, FAST_SHUTDOWN)
         self.folder = folder
         self.port = claim_port(port)
         self.settings = dict(settings or {})

@@ -9,7 +9,7 @@ HOST = "127.0.0.1"
 # Below the range of outgoing connections, one of which could take the port during a restart.
 _SPARE = range(20_000, 32_000)
 
-_claims: list[socket.socket] = []
+_claims: dict[int, socket.socket] = {}
 
 
 def claim_port(preferred: int | None = None) -> int:
@@ -24,6 +24,10 @@ def claim_port(preferred: int | None = None) -> int:
         except OSError:
             claim.close()
         else:
-            _claims.append(claim)
+            _claims[port] = claim
             return port
     raise OntickError(f"found no free port on {HOST}")
+
+
+def release_port(port: int) -> None:
+    _claims.pop(port).close()

@@ -1,0 +1,68 @@
+"""A local stack's data folder: its lock, its env file, and the processes that belong to it."""
+
+import fcntl
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from ..errors import OntickError
+from ..paths import ENV_FILE
+from .child import Child
+from .database import FAST_SHUTDOWN
+
+# Services carry this variable, and so does all that they start, however it detaches itself.
+MARK = "ONTICK_STARTED_BY_UP"
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The kernel drops the lock with its holder, so one that was killed leaves nothing stale."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file = (folder / "up.lock").open("a+")
+    except OSError as error:
+        reason = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+        raise OntickError(f"cannot keep data in {folder}: {reason}") from None
+    with file:
+        file.seek(0)
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise OntickError(
+                f"ontick is already running on {folder} (process {file.read() or 'unknown'}). "
+                "Stop that one first, or use another data folder."
+            ) from None
+        file.truncate(0)
+        print(os.getpid(), end="", file=file, flush=True)
+        yield
+
+
+def write_private(path: Path, text: str) -> None:
+    """Whole or not at all, and for its owner's eyes only."""
+    draft = path.with_name(f".{path.name}.new")
+    draft.unlink(missing_ok=True)
+    draft.touch(mode=0o600)
+    draft.write_text(text, "utf-8")
+    draft.replace(path)
+
+
+def write_env(folder: Path, values: Mapping[str, str]) -> None:
+    write_private(folder / ENV_FILE, "".join(f"{name}={value}\n" for name, value in values.items()))
+
+
+def end_leftovers(folder: Path) -> None:
+    """Ends every process of this folder's stack that has outlived whatever started it."""
+    (folder / ENV_FILE).unlink(missing_ok=True)
+    strays = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get(MARK) == str(folder) and process.pid != os.getpid():
+                # A service can be killed at any moment without loss.
+                process.kill()
+                strays.append(process)
+    psutil.wait_procs(strays, timeout=1)
+    Child("kafka", folder / "kafka").end_orphan()
+    Child("postgres", folder / "postgres", FAST_SHUTDOWN).end_orphan()

@@ -1,0 +1,83 @@
+"""Holding a local stack in the foreground, until a signal comes."""
+
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NoReturn
+
+from ..errors import OntickError
+from ..paths import ENV_FILE
+from .folder import end_leftovers, locked
+from .stack import LocalStack, Plan
+
+TEND_SECONDS = 0.25
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, SIGTERM or a closed terminal."""
+
+
+class _Signals:
+    """A signal interrupts whatever is going on, but only hurries the wind-down."""
+
+    def __init__(self) -> None:
+        self.stopping = self.hurried = False
+        self._deaf_until = 0.0
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._handle)
+        # Under nohup it is ignored, and stays so.
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            signal.signal(signal.SIGHUP, self._handle)
+
+    def _handle(self, *_: object) -> None:
+        # One Ctrl-C can arrive twice, when a wrapper passes on what the terminal sent to both.
+        if time.monotonic() < self._deaf_until:
+            return
+        self._deaf_until = time.monotonic() + 0.2
+        self.hurried = self.stopping
+        if not self.stopping:
+            raise Interrupted
+
+
+def say(text: str = "") -> None:
+    # The terminal or the pipe may be gone, and the stack must still be stopped in order.
+    with suppress(OSError):
+        print(text, flush=True)
+
+
+@contextmanager
+def foreground(plan: Plan, prepare: Callable[[Path], None] | None = None) -> Iterator[LocalStack]:
+    """A stack with its servers up. A signal ends the block quietly, and nothing outlives it.
+
+    `prepare` is called on the folder once it is ours alone.
+    """
+    with locked(plan.folder), suppress(Interrupted):
+        signals = _Signals()
+        end_leftovers(plan.folder)
+        if prepare:
+            prepare(plan.folder)
+        stack = LocalStack(plan, say)
+        try:
+            say(f"Starting Kafka and PostgreSQL in {plan.folder}")
+            try:
+                stack.start_servers()
+            except OSError as error:
+                raise OntickError(f"cannot start the servers: {error}") from None
+            yield stack
+        finally:
+            signals.stopping = True
+            (plan.folder / ENV_FILE).unlink(missing_ok=True)
+            say("Stopping")
+            stack.stop(lambda: signals.hurried)
+
+
+def keep_running(stack: LocalStack) -> NoReturn:
+    """Shows what the services log from now on."""
+    stack.news()
+    while True:
+        if lines := stack.news():
+            say("\n".join(lines))
+        stack.tend()
+        time.sleep(TEND_SECONDS)

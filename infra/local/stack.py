@@ -1,0 +1,190 @@
+"""The local stack: starts its processes, keeps them running, and stops them in order."""
+
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+import psutil
+
+from ..errors import OntickError
+from ..settings import Settings, load_settings
+from .broker import Kafka
+from .child import POLL_SECONDS, Child
+from .database import Postgres
+from .folder import MARK, end_leftovers
+from .ports import HOST, claim_port
+from .services import OrgWatch, Service
+
+DRAIN_SECONDS = 10
+MAX_RESTART_PAUSE_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to run, and where. With no `orgs` the worker serves every org, as each appears."""
+
+    folder: Path
+    cwd: Path = field(default_factory=Path.cwd)
+    environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+    orgs: Sequence[str] = ()
+    worker_arguments: Sequence[str] = ()
+
+
+@dataclass
+class _Restarts:
+    pause: float = 0.5
+    last: float = 0
+    due: float | None = None
+
+
+class LocalStack:
+    """The caller holds the folder's lock, and calls `stop` whatever happens."""
+
+    def __init__(self, plan: Plan, say: Callable[[str], None]) -> None:
+        self.plan, self._say = plan, say
+        self.kafka = Kafka(plan.folder / "kafka", port=9092)
+        self.postgres = Postgres(plan.folder / "postgres", port=5432)
+        self.url = ""
+        self._services: list[Service] = []
+        # The last is the current one. Those before it are finishing their runs.
+        self._workers: list[Service] = []
+        self._dismissed: set[Service] = set()
+        self._served: set[str] = set()
+        self._watch: OrgWatch | None = None
+        self._restarts: dict[Child, _Restarts] = {}
+
+    @property
+    def addresses(self) -> dict[str, str]:
+        """These win over the user's settings, which may describe another cluster."""
+        return {
+            "ONTICK_KAFKA": self.kafka.address,
+            "ONTICK_DATABASE_URL": self.postgres.url,
+            "ONTICK_KAFKA_SECURITY_PROTOCOL": "PLAINTEXT",
+            "ONTICK_REPLICATION": "1",
+        }
+
+    @property
+    def settings(self) -> Settings:
+        return load_settings({**self.plan.environ, **self.addresses})
+
+    def start_servers(self) -> None:
+        self.kafka.launch()
+        self.postgres.start()
+        self.kafka.wait_ready()
+
+    def start_services(self) -> None:
+        port = claim_port(8420)
+        self.url = f"http://{HOST}:{port}"
+        self._services = [
+            self._launch("scheduler", "serve", "scheduler"),
+            self._launch("projector", "serve", "projector"),
+            self._launch("web", "serve", "web", "--port", str(port)),
+            self._launch("helpers", "serve", "notifier", "provisioner"),
+        ]
+        if not self.plan.orgs:
+            self._watch = OrgWatch(self.postgres.url)
+        known = self._watch.orgs() if self._watch else set()
+        self._hire(set(self.plan.orgs) or _named_orgs(self.settings) | known)
+        for service in [*self._workers, *self._services]:
+            service.wait_ready()
+
+    def tend(self) -> None:
+        """One round of care. Call it a few times a second."""
+        for process in [self.kafka, self.postgres, *self._services, *self._workers[-1:]]:
+            if not process.alive:
+                self._restart(process)
+        if self._watch and (new := self._watch.orgs() - self._served):
+            self._say(f"The worker now also serves {', '.join(sorted(new))}.")
+            self._hire(self._served | new)
+        for worker in self._workers[:-1]:
+            if not worker.alive:
+                worker.discard()
+                self._workers.remove(worker)
+                self._dismissed.discard(worker)
+            elif worker not in self._dismissed and self._workers[-1].ready():
+                worker.ask_to_stop()
+                self._dismissed.add(worker)
+
+    def news(self) -> list[str]:
+        services = [*self._services, *self._workers]
+        return [f"{each.name:<9} | {line}" for each in services for line in each.news()]
+
+    def stop(self, hurried: Callable[[], bool]) -> None:
+        """Workers first, so that the scheduler hears how their runs ended and it is recorded."""
+        if self._watch:
+            self._watch.close()
+        self._drain(hurried)
+        for group in (self._services[2:], self._services[:1], self._services[1:2]):
+            _stop_together(group, 5)
+        _stop_together([self.kafka, self.postgres], 30)
+        # An interrupt can fall between starting a process and noting it.
+        for orphan in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                orphan.kill()
+        end_leftovers(self.plan.folder)
+
+    def _launch(self, name: str, *arguments: str) -> Service:
+        env = {**self.plan.environ, **self.addresses, MARK: str(self.plan.folder)}
+        service = Service(name, self.plan.folder / "logs", arguments, env, self.plan.cwd)
+        service.launch()
+        return service
+
+    def _hire(self, orgs: set[str]) -> None:
+        taken = {worker.name for worker in self._workers}
+        names = (f"worker-{number}" if number > 1 else "worker" for number in count(1))
+        name = next(name for name in names if name not in taken)
+        arguments = [*(f"--org={org}" for org in sorted(orgs)), *self.plan.worker_arguments]
+        self._workers.append(self._launch(name, "worker", *arguments))
+        self._served = orgs
+
+    def _restart(self, process: Kafka | Postgres | Service) -> None:
+        now, restarts = time.monotonic(), self._restarts.setdefault(process, _Restarts())
+        if restarts.due is None:
+            flapping = restarts.last and now - restarts.last < 2 * MAX_RESTART_PAUSE_SECONDS
+            restarts.pause = min(2 * restarts.pause, MAX_RESTART_PAUSE_SECONDS) if flapping else 1
+            restarts.due = now + restarts.pause
+            self._say(
+                f"{process.name} exited with status {process.reap()}; starting it again "
+                f"in {restarts.pause:g} s. Its log: {process.log_path}"
+            )
+        elif now >= restarts.due:
+            restarts.last, restarts.due = now, None
+            try:
+                process.launch()
+            except (OntickError, OSError) as error:
+                self._say(f"cannot start {process.name}: {error}")
+
+    def _drain(self, hurried: Callable[[], bool]) -> None:
+        for worker in set(self._workers) - self._dismissed:
+            worker.ask_to_stop()
+        if not self._workers_end(2, hurried):
+            self._say(f"Waiting up to {DRAIN_SECONDS} s for runs to end; Ctrl-C stops them now.")
+            self._workers_end(DRAIN_SECONDS, hurried)
+        # To a worker, a second signal means: stop the runs, and report that.
+        _stop_together(self._workers, 8)
+
+    def _workers_end(self, seconds: float, hurried: Callable[[], bool]) -> bool:
+        deadline = time.monotonic() + seconds
+        while any(worker.alive for worker in self._workers) and not hurried():
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(POLL_SECONDS)
+        return True
+
+
+def _stop_together(processes: Sequence[Child], seconds: float) -> None:
+    for process in processes:
+        process.ask_to_stop()
+    for process in processes:
+        process.reap(seconds)
+
+
+def _named_orgs(settings: Settings) -> set[str]:
+    orgs = {"default", settings.org, *settings.orgs}
+    for section in (settings.connections, settings.destinations, settings.agents):
+        orgs.update(org for entry in section.values() for org in entry.orgs)
+    return orgs

@@ -1,0 +1,62 @@
+"""`ontick demo`: a local stack of its own, with a sample shop and a tour of its jobs."""
+
+import asyncio
+import os
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ....infra.paths import ENV_FILE, default_data_dir
+from .up import start_services
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--exit", action="store_true", help="stop when the tour ends")
+
+
+def run(args: Namespace) -> int:
+    from ....infra.local.foreground import foreground, keep_running, say
+    from ....infra.local.stack import Plan
+    from ...demo import shop
+    from ...demo.tour import take_tour
+
+    data = default_data_dir().expanduser().resolve()
+    folder = data / "demo"
+    shop.claim(folder)
+    # None of the user's settings: the demo must not reach their warehouse or send them mail.
+    environ = {name: value for name, value in os.environ.items() if not name.startswith("ONTICK_")}
+    environ["ONTICK_CONFIG"] = str(folder / "shop/ontick.toml")
+    tasks = f"--import={shop.__package__}.tasks"
+    plan = Plan(folder, cwd=folder / "shop", environ=environ, worker_arguments=[tasks])
+    with foreground(plan, prepare=shop.stock) as stack:
+        link = start_services(stack)
+        asyncio.run(take_tour(stack.settings, stack.tend))
+        say("\nThe reports:")
+        for report in sorted((plan.cwd / "reports").iterdir()):
+            say(f"  {report}")
+        if args.exit:
+            say(f"\nWithout --exit, the demo stays up with its console:\n  {link}")
+            return 0
+        with _standing_in(data, folder) as found:
+            say("\nThe demo keeps running until Ctrl-C. In another terminal, try:")
+            if not found:
+                say(f"  export ONTICK_DATA={folder}")
+            say("  ontick jobs\n  ontick runs sales\n  ontick why recent-orders\n  ontick watch")
+            say(f"\nOr open the console:\n  {link}")
+            keep_running(stack)
+    return 0
+
+
+@contextmanager
+def _standing_in(data: Path, folder: Path) -> Iterator[bool]:
+    """Lets the other commands find the demo, unless the user's own stack is running."""
+    link = data / ENV_FILE
+    with suppress(FileExistsError):
+        link.symlink_to(folder / ENV_FILE)
+    try:
+        yield link.is_symlink()
+    finally:
+        # If `ontick up` has started since, the file is its own.
+        if link.is_symlink():
+            link.unlink()

@@ -1,0 +1,40 @@
+"""The demo's folder, which is made afresh for each demo."""
+
+import shutil
+from pathlib import Path
+
+import duckdb
+
+from ...infra.errors import OntickError
+
+_SAMPLES = Path(__file__).parent
+_MARK = ".ontick-demo"
+
+
+def claim(folder: Path) -> None:
+    """The folder is about to be emptied, so it must be one that a demo made."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not (folder / _MARK).exists() and any(folder.iterdir()):
+            raise OntickError(
+                f"{folder} holds files that are not the demo's. "
+                "Move it, or set ONTICK_DATA to another folder."
+            )
+        (folder / _MARK).touch()
+    except OSError as error:
+        raise OntickError(f"cannot keep the demo in {folder}: {error.strerror}") from None
+
+
+def stock(folder: Path) -> None:
+    """Removes the last demo, and writes the settings, the jobs and the sample data."""
+    for name in ("kafka", "postgres", "logs", "shop"):
+        if (folder / name).exists():
+            shutil.rmtree(folder / name)
+    shop = folder / "shop"
+    shop.mkdir()
+    for name in ("ontick.toml", "jobs.yaml"):
+        shutil.copyfile(_SAMPLES / name, shop / name)
+    for name in ("warehouse", "storefront"):
+        with duckdb.connect(shop / f"{name}.duckdb") as database:
+            database.execute("set timezone = 'UTC'")
+            database.execute((_SAMPLES / f"{name}.sql").read_text("utf-8"))

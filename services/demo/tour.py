@@ -1,0 +1,125 @@
+"""Runs the demo's jobs one step at a time, and shows what the history then holds."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+from asyncpg import Record
+
+from ...infra.errors import OntickError
+from ...infra.postgres import Connection, connect
+from ...infra.settings import Settings
+from ..cli.output import print_table, say, shorten
+from ..client import Client
+from ..manifest import load
+
+STEP_SECONDS = 180
+# The one job that is meant to fail.
+BROKEN = "refunds"
+
+_ENDED = """
+    select * from ontick.run_history
+    where job_id = any($1) and status in ('succeeded', 'failed')
+    order by finished_at, created_at
+"""
+
+
+@dataclass(frozen=True)
+class Step:
+    story: str
+    # Jobs that are run by hand, each after the one before has ended.
+    run: tuple[str, ...] = ()
+    # Jobs that must have ended a run by the step's end, each named as many times as it has runs.
+    expect: tuple[str, ...] = ()
+
+
+def steps() -> list[Step]:
+    pdf = Step("A report goes out as a PDF with a chart.", run=("revenue-report",))
+    if find_spec("typst") is None:
+        pdf = Step("The PDF report is left out: it needs ontick installed with its `pdf` extra.")
+    return [
+        Step("A saved query fires on its cron, every minute.", expect=("recent-orders",)),
+        Step("Any job can be run by hand.", run=("top-customers",)),
+        Step("A run that fails keeps the database's own reason.", run=(BROKEN,)),
+        Step(
+            "A model is built, and cascades to the dataset and the graph that are built on it.",
+            run=("sales",),
+            expect=("daily-revenue", "who-buys-what"),
+        ),
+        Step("An archive copies old rows, verifies them, then marks them.", run=("old-carts",)),
+        Step(
+            "A new quality check looks at yesterday, after back runs for the days before.",
+            expect=("orders-check",) * 5,
+        ),
+        pdf,
+        Step(
+            "A datagroup sees a new order. That sends an XLSX report, and a Python task follows.",
+            run=("new-orders", "take-order", "new-orders"),
+            expect=("country-sales", "count-reports"),
+        ),
+    ]
+
+
+async def take_tour(settings: Settings, tend: Callable[[], None]) -> None:
+    """Raises OntickError if anything goes otherwise than the story says."""
+    async with Client(settings) as client, connect(settings) as database:
+        jobs = settings.base_dir / "jobs.yaml"
+        say(f"\nApplying {jobs}")
+        for result in await client.send_all(load(jobs)):
+            if not result.ok:
+                raise OntickError(f"{result.type} {result.job_id or ''}: {result.message}")
+        for number, step in enumerate(steps(), 1):
+            say(f"\n{number}. {step.story}")
+            for job_id in step.run:
+                result = await client.send({"type": "job.run", "job_id": job_id})
+                if not result.ok:
+                    raise OntickError(f"{job_id}: {result.message}")
+                await _await_end(database, result.run_ids[0], tend)
+            if wanted := [*dict.fromkeys(step.run), *step.expect]:
+                _show(await _await_history(database, wanted, tend))
+
+
+async def _await_end(database: Connection, run_id: str, tend: Callable[[], None]) -> None:
+    deadline = time.monotonic() + STEP_SECONDS
+    ended = "select finished_at from ontick.runs where org = 'default' and run_id = $1"
+    while not await database.fetchval(ended, run_id):
+        await _pause(deadline, f"run {run_id}", tend)
+
+
+async def _await_history(
+    database: Connection, wanted: Sequence[str], tend: Callable[[], None]
+) -> list[Record]:
+    deadline = time.monotonic() + STEP_SECONDS
+    while True:
+        runs = await database.fetch(_ENDED, wanted)
+        for run in runs:
+            if run["status"] == "failed" and run["job_id"] != BROKEN:
+                raise OntickError(f"the demo's job {run['job_id']} failed: {run['error']}")
+        ended = [run["job_id"] for run in runs]
+        missing = [job_id for job_id in wanted if ended.count(job_id) < wanted.count(job_id)]
+        if not missing:
+            return runs
+        await _pause(deadline, missing[0], tend)
+
+
+async def _pause(deadline: float, what: str, tend: Callable[[], None]) -> None:
+    if time.monotonic() > deadline:
+        raise OntickError(f"{what} has not ended in {STEP_SECONDS} s")
+    tend()
+    await asyncio.sleep(0.1)
+
+
+def _show(runs: Sequence[Record]) -> None:
+    print_table(
+        ["job", "kind", "trigger", "run date", "status", "rows", "detail"],
+        [
+            [
+                *(run[column] for column in ("job_id", "kind", "trigger", "run_date", "label")),
+                run["row_count"],
+                shorten(run["error"] or run["note"], 70),
+            ]
+            for run in runs
+        ],
+    )
