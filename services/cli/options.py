@@ -38,6 +38,26 @@ def add_sending(parser: ArgumentParser) -> None:
     )
 
 
+def add_starting(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--wait", action="store_true", help="wait for the end; exit with 1 on a failure or a cancel"
+    )
+    add_sending(parser)
+
+
+def add_jobs(parser: ArgumentParser) -> None:
+    parser.add_argument("jobs", nargs="+", metavar="JOB", help="a job's id")
+    add_sending(parser)
+
+
+def add_limit(parser: ArgumentParser, default: int) -> None:
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument(
+        "--limit", type=count, default=default, metavar="N", help=f"most rows (default: {default})"
+    )
+    choice.add_argument("--all", action="store_true", help="every row")
+
+
 def settings_of(args: Namespace) -> "Settings":
     """The settings, with --org and --actor on top."""
     # Pydantic is slow to import, and --help does not need it.

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from ...events import cron, intake
-from ...events.commands import PutJob
 from ...events.fields import ID
 from ...events.mistakes import Mistake, nearest
 from ...infra.errors import OntickError
@@ -56,32 +55,42 @@ class Item:
 Found = tuple[int, str]
 
 
+@dataclass(frozen=True)
+class Manifest:
+    # In the order to send them.
+    items: list[Item]
+    # For each org, the nouns of the sections that the file has, even empty ones.
+    sections: dict[str, set[str]]
+
+
 def load(path: str | Path, *, org: str = "default") -> list[dict[str, Any]]:
     """The commands that apply the file. `org` is for documents that name none."""
-    return [item.command for item in read_items(path, org=org)[0]]
+    return [item.command for item in read_manifest(path, org=org).items]
 
 
-def read_items(path: str | Path, *, org: str) -> tuple[list[Item], list[str]]:
-    """The items in the order to send them, and the orgs. Raises OntickError with every mistake."""
+def read_manifest(path: str | Path, *, org: str) -> Manifest:
+    """Raises OntickError with every mistake."""
     documents = read_documents(path)
     if not documents:
         raise OntickError(f"{path}: the file is empty")
     found: list[Found] = []
-    orgs: dict[str, None] = {}
+    sections: dict[str, set[str]] = {}
     items: dict[tuple[str, str, str], Item] = {}
     for document in documents:
         for root, value in _org_documents(document):
             name = _org_of(document, root, value, org, found)
             if name is None:
                 continue
-            orgs[name] = None
+            sections.setdefault(name, set()).update(
+                SECTIONS[key] for key in SECTIONS.keys() & value
+            )
             for item in _items(document, root, value, name, found):
                 found += _check(item)
                 found += _enter(item, items)
     ordered = [item for noun in SECTIONS.values() for item in items.values() if item.noun == noun]
     jobs = _dependencies_first([item for item in ordered if item.noun == "job"], found)
     refuse(found)
-    return [item for item in ordered if item.noun != "job"] + jobs, [*orgs]
+    return Manifest([item for item in ordered if item.noun != "job"] + jobs, sections)
 
 
 def refuse(found: list[Found]) -> None:
@@ -162,7 +171,7 @@ def _check(item: Item) -> Iterator[Found]:
             yield item.mistake(path[1:] if path[:1] == (item.noun,) else path, reason)
     if item.noun == "job" and isinstance(item.body, dict):
         item.needs = _needs(item.body)
-        if not (command.legacy if isinstance(command, PutJob) else item.legacy):
+        if not getattr(command, "legacy", item.legacy):
             yield from _check_crons(item)
 
 

@@ -1,0 +1,26 @@
+"""`ontick apply`: saves what a file defines."""
+
+import asyncio
+from argparse import ArgumentParser, Namespace
+
+from ..options import add_sending
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="JSON or YAML; - is standard input")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="check the file and say what would change"
+    )
+    parser.add_argument(
+        "--prune",
+        action="store_true",
+        help="also delete the jobs, queries and agents that the file's lists leave out",
+    )
+    add_sending(parser)
+
+
+def run(args: Namespace) -> int:
+    from ..applying import apply, read
+
+    # Read outside the event loop, which would hold up a Ctrl-C until a big file was done.
+    return asyncio.run(apply(args, *read(args)))
