@@ -7,7 +7,8 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
-from aiokafka.errors import KafkaError
+from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.errors import KafkaConnectionError, KafkaError
 
 from .errors import OntickError, Unreachable
 from .settings import Settings
@@ -57,7 +58,24 @@ async def reaching(settings: Settings, seconds: float = CONNECT_SECONDS) -> Asyn
         reason = str(error) or (
             f"no answer in {seconds:g} s" if isinstance(error, TimeoutError) else repr(error)
         )
+        if (
+            isinstance(error, KafkaConnectionError)
+            and settings.kafka_security_protocol != "PLAINTEXT"
+        ):
+            reason = await _handshake_failure(settings) or reason
         raise Unreachable(f"cannot reach Kafka at {settings.kafka} ({reason})") from error
+
+
+async def _handshake_failure(settings: Settings) -> str | None:
+    """aiokafka says only "Unable to bootstrap" for a wrong password or an unknown certificate."""
+    options = client_options(settings)
+    host, port, _ = collect_hosts(options.pop("bootstrap_servers"))[0]
+    try:
+        connection = await create_conn(host, port, request_timeout_ms=2000, **options)
+    except (KafkaError, OSError) as error:
+        return str(error)
+    connection.close()
+    return None
 
 
 async def close(closing: Awaitable[object]) -> None:

@@ -1,15 +1,20 @@
 """The topics: their names, their settings, and making sure that they exist."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import TopicAlreadyExistsError, for_code
+from aiokafka.errors import (
+    KafkaConnectionError,
+    NodeNotReadyError,
+    TopicAlreadyExistsError,
+    for_code,
+)
 from aiokafka.partitioner import murmur2
 
 from .errors import OntickError
@@ -59,7 +64,7 @@ async def open_topics(settings: Settings) -> Topics:
     async with admin_client(settings) as admin, reaching(settings, seconds=60):
         while True:
             # Asking for all topics, unlike asking by name, cannot create one by accident.
-            visible = await admin.describe_topics()
+            visible = await _from_any_broker(admin.describe_topics)
             found = {
                 each["topic"]: each["partitions"] for each in visible if each["topic"] in names
             }
@@ -85,7 +90,7 @@ async def check_log_time(settings: Settings, topics: Topics) -> None:
     key, name = "message.timestamp.type", topics.name("commands")
     async with admin_client(settings) as admin, reaching(settings):
         resource = ConfigResource(ConfigResourceType.TOPIC, name, {key: None})
-        (response,) = await admin.describe_configs([resource])
+        (response,) = await _from_any_broker(lambda: admin.describe_configs([resource]))
     code, message, _, _, entries = response.resources[0]
     if code:
         raise OntickError(f"cannot read the settings of {name}: {message}")
@@ -104,8 +109,17 @@ async def admin_client(settings: Settings) -> AsyncIterator[Any]:
         await close(admin.close())
 
 
+async def _from_any_broker(ask: Callable[[], Awaitable[Any]]) -> Any:
+    """The admin client asks one broker at random, and gives up if that one has just died."""
+    for _ in range(20):
+        with suppress(NodeNotReadyError, KafkaConnectionError):
+            return await ask()
+        await asyncio.sleep(0.05)
+    return await ask()
+
+
 async def _create(admin: Any, settings: Settings, topics: dict[str, str], partitions: int) -> None:
-    brokers = len((await admin.describe_cluster())["brokers"])
+    brokers = len((await _from_any_broker(admin.describe_cluster))["brokers"])
     replication = settings.replication or min(3, brokers)
     response = await admin.create_topics(
         [
