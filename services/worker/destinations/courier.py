@@ -1,0 +1,150 @@
+"""Gets a report to its destination: with a few tries, and only until told to stop."""
+
+import asyncio
+import codecs
+import logging
+import os
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import AbstractContextManager
+from functools import partial
+from itertools import chain, count
+from typing import IO, Any
+
+from prometheus_client import Counter
+
+from ....events.jobs import ReportJob
+from ....infra.undelivered import Undelivered
+from ..execution import Execution, RunFailed, Stopped
+from . import open_destination
+from .base import FileName, Message, Messenger, Store
+
+log = logging.getLogger(__name__)
+
+# A message is built in memory.
+MAX_MESSAGE_BYTES = 100 * 1024 * 1024
+# A longer Retry-After is not worth a delivery slot; the job's own `retries` can wait instead.
+MAX_PAUSE_SECONDS = 300
+_CHUNK_BYTES = 1024 * 1024
+
+TRIES = Counter(
+    "ontick_report_delivery_tries", "Tries at delivering a report", ["scheme", "outcome"]
+)
+
+
+class Courier:
+    def __init__(self, execution: Execution[ReportJob]) -> None:
+        """Fails now, before the query is run, on all that the settings alone can show."""
+        job, settings = execution.job, execution.settings
+        self._name, self._stop = job.destination, execution.stop
+        self._run_id = execution.assignment.run_id
+        try:
+            self._target = open_destination(settings, execution.org, job.destination, job.to)
+        except Undelivered as error:
+            raise self._failure(str(error)) from None
+        destination = settings.destination(execution.org, job.destination)
+        assert destination
+        self._destination = destination
+        if job.limit is None and not self.is_store:
+            raise self._failure(
+                f"a report with no limit is streamed, which {destination.scheme} cannot take: "
+                "set a limit, or use a file, sftp or s3 destination"
+            )
+
+    @property
+    def is_store(self) -> bool:
+        return isinstance(self._target, Store)
+
+    @property
+    def has_recipients(self) -> bool:
+        return isinstance(self._target, Messenger) and self._target.for_people
+
+    def deliver(self, message: Message, file: IO[bytes]) -> None:
+        target = self._target
+        if isinstance(target, Store):
+            self._persist(lambda: self._run(target.put(message.file, _ahead(_read(file)))))
+            return
+        if (size := file.seek(0, os.SEEK_END)) > MAX_MESSAGE_BYTES:
+            raise self._failure(
+                f"the file has {size >> 20} MiB, and a message carries {MAX_MESSAGE_BYTES >> 20} "
+                "at most: lower the limit, or use a file, sftp or s3 destination"
+            )
+        file.seek(0)
+        content = file.read()
+        # Excel reads a CSV file as UTF-8 only if it is marked so. Programs trip over the mark.
+        if target.for_people and message.file.final.endswith(".csv") and not content.isascii():
+            content = codecs.BOM_UTF8 + content
+        self._persist(lambda: self._run(target.send(message, content)))
+
+    def stream(
+        self, name: FileName, source: Callable[[], AbstractContextManager[Iterator[bytes]]]
+    ) -> None:
+        """Each try opens the source afresh."""
+        target = self._target
+        assert isinstance(target, Store)
+
+        def once() -> None:
+            with source() as chunks:
+                # A query can take long to start, and servers drop a connection that is idle.
+                first = next(chunks)
+                self._run(target.put(name, _ahead(chain([first], chunks))))
+
+        self._persist(once)
+
+    def _persist(self, once: Callable[[], None]) -> None:
+        settings = self._destination
+        for tries in count(1):
+            try:
+                once()
+            except Undelivered as error:
+                TRIES.labels(settings.scheme, error.cause).inc()
+                if error.cause != "transient" or tries == settings.attempts:
+                    after = f" (tried {tries} times)" if tries > 1 else ""
+                    raise self._failure(f"{error}{after}") from None
+                if (asked := error.retry_after_seconds) > MAX_PAUSE_SECONDS:
+                    raise self._failure(f"{error}, and asked for a wait of {asked:.0f} s") from None
+                log.warning(
+                    "a delivery failed, and will be tried again",
+                    extra={"run_id": self._run_id, "reason": str(error)},
+                )
+                backoff = min(settings.retry_seconds * 2 ** (tries - 1), MAX_PAUSE_SECONDS)
+                self._stop.sleep(max(asked, backoff))
+            else:
+                TRIES.labels(settings.scheme, "delivered").inc()
+                return
+
+    def _run(self, sending: Coroutine[Any, Any, None]) -> None:
+        """On a loop of this thread's own, so that a stop order can cancel any wait."""
+        with asyncio.Runner() as runner:
+            loop = runner.get_loop()
+            task = loop.create_task(sending)
+
+            def cancel() -> None:
+                # Stop orders are repeated, and a second cancel would cut the clean-up short.
+                if not task.cancelling():
+                    task.cancel()
+
+            try:
+                with self._stop.interrupting(partial(loop.call_soon_threadsafe, cancel)):
+                    loop.run_until_complete(task)
+            except asyncio.CancelledError:
+                raise Stopped from None
+
+    def _failure(self, reason: str) -> RunFailed:
+        return RunFailed(f"Delivery to {self._name} failed: {reason}", code="delivery")
+
+
+def _read(file: IO[bytes]) -> Iterator[bytes]:
+    file.seek(0)
+    return iter(partial(file.read, _CHUNK_BYTES), b"")
+
+
+async def _ahead(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
+    """Makes the next chunk on a thread while this one is being sent."""
+    fetch = partial(asyncio.get_running_loop().run_in_executor, None, next, chunks, None)
+    coming = fetch()
+    try:
+        while (chunk := await coming) is not None:
+            coming = fetch()
+            yield chunk
+    finally:
+        coming.cancel()

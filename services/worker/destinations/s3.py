@@ -1,0 +1,163 @@
+"""A bucket on S3, or on a service that speaks its protocol."""
+
+import asyncio
+import base64
+import hashlib
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import unquote
+
+import boto3
+from botocore import exceptions
+from botocore.config import Config
+
+from ....infra.delivery_settings import Destination, split_url
+from ....infra.undelivered import Undelivered, unreachable
+from ....infra.webhooks import cause_of, retry_after
+from .base import FileName, Store
+
+if TYPE_CHECKING:
+    from types_boto3_s3 import S3Client
+    from types_boto3_s3.type_defs import CompletedPartTypeDef
+
+T = TypeVar("T")
+PART_BYTES = 8 * 1024 * 1024
+_CLEAN_UP_SECONDS = 5
+
+
+class S3(Store):
+    def __init__(self, destination: Destination, base_dir: Path) -> None:
+        self._destination, self._base_dir = destination, base_dir
+        url = split_url(destination.url)
+        if url.username:
+            raise Undelivered("give keys as access_key_id and secret_access_key", "setup")
+        self._bucket, self._prefix = url.netloc, unquote(url.path).strip("/")
+
+    async def put(self, name: FileName, chunks: AsyncIterator[bytes]) -> None:
+        # boto3 blocks. On a thread of its own, a call that hangs can be left behind by a stop.
+        thread = ThreadPoolExecutor(1, thread_name_prefix="s3")
+
+        async def call(function: Callable[[], T]) -> T:
+            return await asyncio.shield(asyncio.wrap_future(thread.submit(function)))
+
+        key = f"{self._prefix}/{name.final}".lstrip("/")
+        upload = None
+        try:
+            upload = _Upload(await call(self._client), self._bucket, key, name.media_type)
+            async for chunk in chunks:
+                if upload.add(chunk):
+                    await call(upload.send_part)
+            await call(upload.finish)
+        except exceptions.ClientError as error:
+            raise _answer(error) from None
+        except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
+            raise unreachable("S3", error) from None
+        except exceptions.BotoCoreError as error:
+            raise Undelivered(f"cannot use S3: {error}", "setup") from None
+        finally:
+            if upload:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(call(upload.close), _CLEAN_UP_SECONDS)
+            thread.shutdown(wait=False)
+
+    def _client(self) -> "S3Client":
+        given = self._destination
+        secret, endpoint = given.secret_access_key, given.endpoint_url
+        return boto3.Session(
+            aws_access_key_id=given.access_key_id,
+            aws_secret_access_key=secret.get_secret_value() if secret else None,
+            region_name=given.region,
+        ).client(
+            "s3",
+            endpoint_url=endpoint.get_secret_value() if endpoint else None,
+            verify=str(self._base_dir / given.ca_file) if given.ca_file else None,
+            config=Config(
+                connect_timeout=given.timeout_seconds,
+                read_timeout=given.timeout_seconds,
+                retries={"total_max_attempts": 1},
+                # Many compatible services refuse AWS's newer checksums; all take Content-MD5.
+                request_checksum_calculation="when_required",
+            ),
+        )
+
+
+class _Upload:
+    """One request for a small file, else a multipart upload. Either shows only once complete."""
+
+    def __init__(self, client: "S3Client", bucket: str, key: str, media_type: str) -> None:
+        self._client, self._bucket, self._key, self._media_type = client, bucket, key, media_type
+        self._buffer = bytearray()
+        self._parts: list[CompletedPartTypeDef] = []
+        self._id = ""
+
+    def add(self, chunk: bytes) -> bool:
+        """Says whether a part is ready. Parts grow, because an upload may have only 10,000."""
+        self._buffer += chunk
+        return len(self._buffer) >= PART_BYTES * (1 + len(self._parts) // 1000)
+
+    def send_part(self) -> None:
+        if not self._id:
+            self._id = self._client.create_multipart_upload(
+                Bucket=self._bucket, Key=self._key, ContentType=self._media_type
+            )["UploadId"]
+        body, digest = self._take()
+        number = len(self._parts) + 1
+        reply = self._client.upload_part(
+            Bucket=self._bucket,
+            Key=self._key,
+            UploadId=self._id,
+            PartNumber=number,
+            Body=body,
+            ContentMD5=digest,
+        )
+        self._parts.append({"PartNumber": number, "ETag": reply["ETag"]})
+
+    def finish(self) -> None:
+        if not self._id:
+            body, digest = self._take()
+            self._client.put_object(
+                Bucket=self._bucket,
+                Key=self._key,
+                ContentType=self._media_type,
+                Body=body,
+                ContentMD5=digest,
+            )
+            return
+        if self._buffer:
+            self.send_part()
+        self._client.complete_multipart_upload(
+            Bucket=self._bucket,
+            Key=self._key,
+            UploadId=self._id,
+            MultipartUpload={"Parts": self._parts},
+        )
+        self._id = ""
+
+    def close(self) -> None:
+        """The parts of an unfinished upload are billed until it is aborted."""
+        if self._id:
+            with suppress(exceptions.ClientError, exceptions.BotoCoreError):
+                self._client.abort_multipart_upload(
+                    Bucket=self._bucket, Key=self._key, UploadId=self._id
+                )
+        self._client.close()
+
+    def _take(self) -> tuple[bytes, str]:
+        body, self._buffer = bytes(self._buffer), bytearray()
+        return body, base64.b64encode(hashlib.md5(body, usedforsecurity=False).digest()).decode()
+
+
+def _answer(error: exceptions.ClientError) -> Undelivered:
+    details, reply = error.response["Error"], error.response["ResponseMetadata"]
+    code = details.get("Code", "")
+    return Undelivered(
+        f"S3 answered {code}: {details.get('Message', '')}",
+        # S3 reports these two with a 400.
+        "transient"
+        if code in ("RequestTimeout", "BadDigest")
+        else cause_of(reply["HTTPStatusCode"]),
+        retry_after_seconds=retry_after(reply["HTTPHeaders"].get("retry-after", "")),
+    )

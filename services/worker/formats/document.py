@@ -1,0 +1,82 @@
+"""What a report holds, whatever its format."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, time, tzinfo
+from typing import Any
+
+from ....events.jobs import Chart
+
+Row = Sequence[Any]
+
+
+class Rows:
+    """A result that is read once, a batch at a time, and no further than its limit."""
+
+    def __init__(
+        self,
+        columns: Sequence[str],
+        batches: Iterable[Sequence[Row]],
+        limit: int | None = None,
+        *,
+        json_columns: Collection[int] = (),
+        when_read: Callable[[], object] = lambda: None,
+    ) -> None:
+        self.columns = list(columns)
+        self.limit = limit
+        self.count = 0
+        self.cut_short = False
+        # Those whose text is JSON.
+        self.json_columns = json_columns
+        self._batches, self._when_read = batches, when_read
+
+    def __iter__(self) -> Iterator[Sequence[Row]]:
+        for batch in self._batches:
+            if self.limit is not None and self.count + len(batch) > self.limit:
+                batch, self.cut_short = batch[: self.limit - self.count], True
+            self.count += len(batch)
+            if batch:
+                yield batch
+            if self.cut_short:
+                break
+        self._when_read()
+
+
+@dataclass
+class Document:
+    title: str
+    rows: Rows
+    run_date: datetime
+    made_at: datetime
+    run_date_end: datetime | None = None
+    zone: tzinfo = UTC
+    chart: Chart | None = None
+    # What the format could not show in full.
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def notes(self) -> list[str]:
+        """Complete only once the rows have been read."""
+        if not self.rows.cut_short:
+            return self.remarks
+        limit = counted(self.rows.count, "row")
+        return [f"Cut short at the limit of {limit}: the query has more.", *self.remarks]
+
+    @property
+    def dates(self) -> str:
+        # Run dates are cut in UTC, so in another zone they would seem to be the wrong days.
+        dates = [at.astimezone(UTC) for at in (self.run_date, self.run_date_end) if at]
+        whole_days = all(at.time() == time() for at in dates)
+        texts = [f"{at:%Y-%m-%d}" if whole_days else f"{at:%Y-%m-%d %H:%M}" for at in dates]
+        if len(texts) == 1:
+            return f"Run date {texts[0]} (UTC)"
+        return f"From {texts[0]} up to {texts[1]} (UTC)"
+
+    @property
+    def byline(self) -> str:
+        made = f"Made {self.made_at.astimezone(self.zone):%Y-%m-%d %H:%M %Z}"
+        return " · ".join([self.dates, counted(self.rows.count, "row"), made])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -1,0 +1,159 @@
+"""Runs a report's query, and writes its rows as a file for a destination."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, time
+from tempfile import TemporaryFile
+from typing import IO
+from zoneinfo import ZoneInfo
+
+from ....events.jobs import ReportJob
+from ....events.times import format_time
+from .. import formats
+from ..databases import bind_dates, job_query, open_database
+from ..destinations.base import FileName, Message
+from ..destinations.courier import Courier
+from ..execution import Execution, Outcome, RunFailed
+from ..extras import missing_extra
+from ..formats import MEDIA_TYPES, Document, Rows
+
+BATCH_ROWS = 2000
+_PLAIN = ("csv", "json")
+
+
+@dataclass(frozen=True)
+class _Parcel:
+    courier: Courier
+    message: Message
+    # It has no name on disk, so a worker that is killed leaves nothing behind.
+    file: IO[bytes]
+
+    def deliver(self) -> None:
+        self.courier.deliver(self.message, self.file)
+
+    def discard(self) -> None:
+        self.file.close()
+
+
+def execute(execution: Execution[ReportJob]) -> Outcome:
+    job = execution.job
+    if job.renders and (message := missing_extra("pdf", job.format.upper())):
+        raise RunFailed(message)
+    courier = Courier(execution)
+    if job.limit is None:
+        return _stream(execution, courier)
+    with ExitStack() as unless_made:
+        try:
+            file = unless_made.enter_context(TemporaryFile())
+            with _query(execution) as rows:
+                document = _document(execution, rows)
+                formats.write(job.format, document, file, execution.stop)
+        except OSError as error:
+            raise RunFailed(f"The report could not be written on the worker: {error}") from None
+        # Such a file has no room for a note, and a store has no message to carry one.
+        marked = rows.cut_short and job.format in _PLAIN and courier.is_store
+        name = _file_name(execution, f"_first-{rows.count}" if marked else "")
+        parcel = _Parcel(courier, _message(execution, document, name), file)
+        unless_made.pop_all()
+    return Outcome(rows.count, _note(job, courier, document.notes), parcel=parcel)
+
+
+def _stream(execution: Execution[ReportJob], courier: Courier) -> Outcome:
+    count = 0
+
+    @contextmanager
+    def chunks() -> Iterator[Iterator[bytes]]:
+        nonlocal count
+        with _query(execution) as rows:
+            yield formats.encode(execution.job.format, rows)
+        count = rows.count
+
+    courier.stream(_file_name(execution), chunks)
+    return Outcome(count, _note(execution.job, courier, []))
+
+
+@contextmanager
+def _query(execution: Execution[ReportJob]) -> Iterator[Rows]:
+    job = execution.job
+    sql, connection = job_query(execution)
+    if job.sql:
+        sql = bind_dates(sql, execution.assignment)
+    # One row past the limit tells a result that was cut short from one that just fits.
+    batch_rows = min(BATCH_ROWS, job.limit + 1) if job.limit else BATCH_ROWS
+    with ExitStack() as session:
+        database = session.enter_context(open_database(execution, connection))
+        result = session.enter_context(database.stream(sql, batch_rows))
+        if not result.columns:
+            raise RunFailed("The SQL returns no columns: a report needs a query")
+        yield Rows(
+            [column.name for column in result.columns],
+            result.batches,
+            job.limit,
+            json_columns={i for i, column in enumerate(result.columns) if column.family == "json"},
+            # The database is let go before a render, which can take long.
+            when_read=session.close,
+        )
+
+
+def _document(execution: Execution[ReportJob], rows: Rows) -> Document:
+    job, assignment = execution.job, execution.assignment
+    return Document(
+        title=job.name.strip() or (job.subject or "").strip() or job.id,
+        rows=rows,
+        run_date=assignment.run_date,
+        run_date_end=assignment.run_date_end,
+        made_at=datetime.now(UTC),
+        zone=ZoneInfo(assignment.timezone),
+        chart=job.chart,
+    )
+
+
+def _run_key(execution: Execution[ReportJob]) -> str:
+    """The run's id, or a digest of it if it would not do in a file's name and in a header."""
+    run_id = execution.assignment.run_id
+    if re.fullmatch("[A-Za-z0-9_-]{1,64}", run_id):
+        return run_id
+    return hashlib.sha256(run_id.encode()).hexdigest()[:20]
+
+
+def _file_name(execution: Execution[ReportJob], mark: str = "") -> FileName:
+    job, at = execution.job, execution.assignment.run_date.astimezone(UTC)
+    date = f"{at:%Y-%m-%d}" if at.time() == time() else f"{at:%Y-%m-%dT%H%M}"
+    # A leading dot would hide the file, and a leading dash reads as an option.
+    stem = job.id.lstrip(".-") or "report"
+    name = f"{stem}_{date}_{_run_key(execution)}{mark}.{job.format}"
+    return FileName(name, MEDIA_TYPES[job.format], execution.assignment.attempt)
+
+
+def _message(execution: Execution[ReportJob], document: Document, name: FileName) -> Message:
+    job, run, rows = execution.job, execution.assignment, document.rows
+    facts = {
+        "Ontick-Org": execution.org,
+        "Ontick-Job-Id": job.id,
+        "Ontick-Run-Id": run.run_id,
+        "Ontick-Run-Date": format_time(run.run_date),
+        "Ontick-Row-Count": str(rows.count),
+        "Ontick-Cut-Short": "true" if rows.cut_short else "false",
+    }
+    if run.run_date_end:
+        facts["Ontick-Run-Date-End"] = format_time(run.run_date_end)
+    return Message(
+        id=f"report-{_run_key(execution)}",
+        at=document.made_at,
+        subject=(job.subject or "").strip() or f"{document.title}, {run.run_date:%Y-%m-%d}",
+        text="\n".join([document.title, document.byline, *document.notes]),
+        file=name,
+        facts=facts,
+    )
+
+
+def _note(job: ReportJob, courier: Courier, notes: list[str]) -> str | None:
+    unused = []
+    if job.chart and job.format in _PLAIN:
+        unused.append(f"The chart was not drawn: {job.format} cannot hold one.")
+    if job.to and not courier.has_recipients:
+        unused.append(f"`to` was not used: {job.destination} takes no recipients.")
+    return " ".join([*notes, *unused]) or None
