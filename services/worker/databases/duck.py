@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import duckdb
 
@@ -11,6 +12,9 @@ from .base import BATCH_ROWS, LEFT_OPEN, Column, Database, Family, Result, Row
 from .duck_files import DuckFile, duck_file
 from .quoting import Table, split_name
 from .user_sql import as_written
+
+if TYPE_CHECKING:
+    import pyarrow
 
 # Held, shared, by users' SQL that may write. No table has this name, as no table has a dot first.
 SCRIPTS = ".scripts"
@@ -56,16 +60,25 @@ class DuckDatabase(Database):
         raise RunFailed(LEFT_OPEN)
 
     def _count(self, statement: duckdb.Statement) -> int | None:
+        if statement.type == duckdb.StatementType.SELECT:
+            # Through Arrow, so that no value becomes a Python object only to be counted.
+            return sum(len(batch) for batch in self.arrow_batches(statement.query))
         self.session.execute(statement)
         names = [column[0] for column in self.session.description or ()]
-        if statement.type != duckdb.StatementType.SELECT and names in ([], ["Count"], ["Success"]):
+        if names in ([], ["Count"], ["Success"]):
             row = self.session.fetchone() if names == ["Count"] else None
             return row[0] if row else None
-        try:
-            # Through Arrow, so that no value becomes a Python object only to be counted.
-            return sum(len(batch) for batch in self.session.to_arrow_reader(16 * BATCH_ROWS))
-        except OSError as error:
-            raise self._failure(error) from None
+        return sum(map(len, iter(lambda: self.session.fetchmany(BATCH_ROWS), [])))
+
+    def arrow_batches(self, query: str) -> Iterator["pyarrow.RecordBatch"]:
+        with self.guarded():
+            try:
+                for batch in self.session.sql(query).to_arrow_reader(BATCH_ROWS):
+                    self.stop.check()
+                    yield batch
+            except OSError as error:
+                # How Arrow passes on an error that comes after the first rows.
+                raise self._failure(error) from None
 
     def rows(self, sql: str) -> list[Row]:
         with self.guarded():

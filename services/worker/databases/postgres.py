@@ -132,9 +132,9 @@ class PostgresDatabase(Database):
         oids = [result.ftype(index) for index in range(result.nfields)]
         modifiers = [result.fmod(index) for index in range(result.nfields)]
         types = self.rows(
-            "SELECT format_type(id, modifier), typname FROM"
-            f" unnest({_array(oids)}::oid[], {_array(modifiers)}) WITH ORDINALITY t(id, modifier, n)"
-            " JOIN pg_type ON pg_type.oid = id ORDER BY n"
+            "SELECT format_type(id, modifier), typname"
+            f" FROM unnest({_array(oids)}::oid[], {_array(modifiers)})"
+            " WITH ORDINALITY t(id, modifier, n) JOIN pg_type ON pg_type.oid = id ORDER BY n"
         )
         return [
             Column(column.name, full, _FAMILIES.get(short, "other"))

@@ -1,0 +1,27 @@
+"""Reads a datagroup's one value. The scheduler compares it with the one before."""
+
+import hashlib
+
+from ....events.jobs import DatagroupJob
+from ..databases import open_database
+from ..databases.user_sql import enclosed
+from ..execution import Execution, Outcome, RunFailed
+
+MAX_VALUE_CHARACTERS = 1000
+
+
+def execute(execution: Execution[DatagroupJob]) -> Outcome:
+    query = enclosed(execution.job.sql or "")
+    with open_database(execution, execution.job.connection) as database:
+        columns = database.columns(query)
+        if len(columns) != 1:
+            raise RunFailed(f"The SQL must give one value, but it has {len(columns)} columns")
+        rows = database.rows(f"SELECT CAST(v AS TEXT) FROM {query} AS ontick_result(v) LIMIT 2")
+    if len(rows) != 1:
+        gave = "more than one row" if rows else "no row"
+        raise RunFailed(f"The SQL must give one value, but it gave {gave}")
+    [(value,)] = rows
+    if value is not None and (len(value) > MAX_VALUE_CHARACTERS or "\0" in value):
+        # Cutting it short would hide a change near its end.
+        value = f"sha256:{hashlib.sha256(value.encode()).hexdigest()}"
+    return Outcome(row_count=1, value=value)

@@ -1,0 +1,1 @@
+"""Writing the tables of datasets, models and graphs, each change in one transaction."""
