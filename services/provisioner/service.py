@@ -1,0 +1,136 @@
+"""The provisioner role: follows the provisioning topic, and starts and stops elastic agents.
+
+Replicas share the partitions as a consumer group, but commit nothing: whoever gets a partition
+reads it from its start, and acts on each agent's newest record.
+"""
+
+import asyncio
+import logging
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiokafka import ConsumerRebalanceListener, TopicPartition
+from aiokafka.errors import IllegalStateError, KafkaError
+from msgspec import DecodeError, json
+
+from ...events.work import Provision
+from ...infra.errors import Unreachable
+from ...infra.kafka import consumer, reaching
+from ...infra.runtime import Lifecycle
+from ...infra.settings import Settings
+from ...infra.topics import open_topics
+from .drivers import driver_for
+from .keeper import Keeper
+
+log = logging.getLogger(__name__)
+
+_DUTY = "provisioner"
+_PROVISION = json.Decoder(Provision)
+
+
+async def run_provisioner(settings: Settings, life: Lifecycle) -> None:
+    topics = await open_topics(settings)
+    provisioner = _Provisioner(settings, life)
+    try:
+        while not life.stopping.is_set():
+            life.health.beat(_DUTY)
+            try:
+                await provisioner.follow(topics.name("provisioning"))
+            except (Unreachable, KafkaError) as error:
+                life.health.unready(_DUTY, str(error))
+                log.warning("cannot follow the provisioning topic: %s", error)
+                await life.pause(1)
+    finally:
+        life.health.forget(_DUTY)
+        await provisioner.close()
+
+
+@dataclass
+class _Backlog:
+    """A partition's past, which is read to its end before any of it is acted on."""
+
+    end: int | None = None
+    newest: dict[tuple[str, str], Provision] = field(default_factory=dict)
+
+
+class _Provisioner(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, settings: Settings, life: Lifecycle) -> None:
+        self._settings = settings
+        self._life = life
+        self._keepers: dict[tuple[str, str], Keeper] = {}
+        self._backlogs: dict[TopicPartition, _Backlog] = {}
+        self._assigned = False
+
+    def on_partitions_revoked(self, revoked: object) -> None:
+        self._assigned = False
+        self._backlogs = {}
+        for keeper in self._keepers.values():
+            keeper.let_go()
+
+    def on_partitions_assigned(self, assigned: list[TopicPartition]) -> None:
+        self._assigned = True
+        self._backlogs = {partition: _Backlog() for partition in assigned}
+
+    async def follow(self, topic: str) -> None:
+        self._life.health.unready(_DUTY, "joining its group")
+        group = f"{self._settings.prefix}.provisioner"
+        async with consumer(self._settings, group_id=group, heartbeat_interval_ms=1000) as client:
+            client.subscribe([topic], listener=self)
+            while not self._life.stopping.is_set():
+                self._life.health.beat(_DUTY)
+                await self._catch_up(client)
+                # With Kafka down a rebalance never ends, and getmany waits for it.
+                reading = asyncio.ensure_future(client.getmany(timeout_ms=200))
+                while not (reading.done() or self._life.stopping.is_set()):
+                    self._life.health.beat(_DUTY)
+                    await asyncio.wait([reading], timeout=0.3)
+                if not reading.cancel():
+                    self._take(reading.result())
+
+    async def close(self) -> None:
+        hurry = self._life.hurrying
+        await asyncio.gather(*(keeper.close(hurry) for keeper in self._keepers.values()))
+
+    def _take(self, batches: dict[TopicPartition, list[Any]]) -> None:
+        for partition, records in batches.items():
+            for record in records:
+                try:
+                    order = _PROVISION.decode(record.value or b"")
+                except (DecodeError, UnicodeDecodeError) as error:
+                    log.error("unreadable provisioning record at %d: %s", record.offset, error)
+                    continue
+                if partition in self._backlogs:
+                    self._backlogs[partition].newest[order.org, order.agent] = order
+                elif self._assigned:
+                    self._apply(order)
+
+    async def _catch_up(self, client: Any) -> None:
+        backlogs = self._backlogs
+        for partition, backlog in list(backlogs.items()):
+            try:
+                async with reaching(self._settings, 15):
+                    if backlog.end is None:
+                        backlog.end = (await client.end_offsets([partition]))[partition]
+                    position = await client.position(partition)
+            except Unreachable as error:
+                if not isinstance(error.__cause__, IllegalStateError):
+                    raise
+                return
+            if backlogs is not self._backlogs:
+                return
+            if position >= backlog.end:
+                for order in backlogs.pop(partition).newest.values():
+                    self._apply(order)
+        if self._assigned and not backlogs:
+            self._life.health.ready(_DUTY)
+
+    def _apply(self, order: Provision) -> None:
+        key = (order.org, order.agent)
+        if key not in self._keepers and (driver := driver_for(self._settings, *key)):
+            self._keepers[key] = Keeper(*key, driver)
+        if key in self._keepers:
+            self._keepers[key].want(order.action)
+        elif order.action == "start":
+            details = {"org": order.org, "agent": order.agent}
+            reason = f"the settings have no [agents.{order.agent}] that serves this org"
+            log.error("cannot start the agent: %s", reason, extra=details)

@@ -1,0 +1,88 @@
+"""What the worker and its handler processes say to each other: JSON, each after its length."""
+
+from datetime import datetime
+from typing import Generic, TypeVar
+
+from msgspec import Raw, Struct, json
+
+T = TypeVar("T")
+
+# A request to the fork server is one of these bytes, with the new process's socket attached.
+SYNC, ASYNC = b"s", b"a"
+READ_BYTES = 1 << 16
+
+
+class Call(Struct, array_like=True, gc=False):
+    token: int
+    handler: str
+    params: Raw
+    org: str
+    job_id: str
+    run_id: str
+    attempt: int
+    run_date: datetime
+    run_date_end: datetime | None
+    scheduled_for: datetime | None
+    full_refresh: bool
+
+
+class Answer(Struct, array_like=True, gc=False):
+    token: int
+    row_count: int | None = None
+    error: str | None = None
+    traceback: str | None = None
+
+
+class Loaded(Struct, tag=True):
+    """The modules are imported. For each handler, whether it is async."""
+
+    handlers: dict[str, bool]
+
+
+class LoadFailed(Struct, tag=True):
+    reason: str
+
+
+class Forked(Struct, tag=True):
+    """Answers the oldest request."""
+
+    pid: int
+
+
+class Exited(Struct, tag=True):
+    """A negative `code` is the signal that ended it."""
+
+    pid: int
+    code: int
+
+
+Notice = Loaded | LoadFailed | Forked | Exited
+# A bare token cancels its call.
+Request = Call | int
+
+
+def frame(message: object) -> bytes:
+    body = json.encode(message)
+    return len(body).to_bytes(4) + body
+
+
+class Frames(Generic[T]):
+    """Gathers a stream's bytes into messages."""
+
+    def __init__(self, decoder: json.Decoder[T]) -> None:
+        self._decoder = decoder
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> list[T]:
+        buffer = self._buffer
+        buffer += data
+        messages = []
+        while len(buffer) >= (end := 4 + int.from_bytes(buffer[:4])):
+            messages.append(self._decoder.decode(buffer[4:end]))
+            del buffer[:end]
+        return messages
+
+
+REQUESTS: json.Decoder[list[Request]] = json.Decoder(list[Request])
+ANSWERS = json.Decoder(list[Answer])
+NOTICE: json.Decoder[Notice] = json.Decoder(Notice)

@@ -1,0 +1,110 @@
+"""Writes the worker's messages to one partition of the commands topic: all of them, in order."""
+
+import asyncio
+import logging
+from collections import Counter as Tally
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+from aiokafka.errors import KafkaError
+from msgspec import json, structs
+from prometheus_client import Counter
+
+from ...events.work import AnyWorkerMessage, Report
+from ...infra.errors import Unreachable
+from ...infra.health import Health
+from ...infra.kafka import producer, reaching
+from ...infra.settings import Settings
+from .shift import Shift
+
+log = logging.getLogger(__name__)
+
+UPDATES = Counter("ontick_worker_updates", "Updates of attempts, by status", ["status"])
+
+MAX_REPORT_BYTES = 512 * 1024
+# The producer retries by itself, with no duplicate, so it is given long before it is replaced.
+_SEND_SECONDS = 30
+
+
+class Outbox:
+    """Sends as soon as there is something to send. What comes up meanwhile makes the next batch.
+
+    Each partition has its own, so that one with no leader silences no other org's heartbeat.
+    """
+
+    def __init__(self, settings: Settings, topic: str, partition: int, health: Health) -> None:
+        self._settings = settings
+        self._topic = topic
+        self._partition = partition
+        self._health = health
+        self._duty = f"worker reports {partition}"
+        self._shifts: dict[Shift, None] = {}
+        self._woken = asyncio.Event()
+        self._unsent: deque[tuple[bytes, bytes]] = deque()
+        self._sending_updates = False
+        health.unready(self._duty, "joining")
+
+    @property
+    def empty(self) -> bool:
+        return not (self._shifts or self._unsent)
+
+    @property
+    def owes_outcomes(self) -> bool:
+        return self._sending_updates or any(shift.has_updates for shift in self._shifts)
+
+    def wake(self, shift: Shift) -> None:
+        self._shifts[shift] = None
+        self._woken.set()
+
+    async def run(self) -> None:
+        while True:
+            try:
+                async with producer(self._settings) as client:
+                    while True:
+                        await self._send(client)
+                        await self._woken.wait()
+                        self._collect()
+            except (Unreachable, KafkaError) as error:
+                self._health.unready(self._duty, str(error))
+                log.warning("reports are waiting: %s", error, extra={"partition": self._partition})
+                await asyncio.sleep(1)
+
+    def _collect(self) -> None:
+        self._woken.clear()
+        shifts, self._shifts = self._shifts, {}
+        for shift in shifts:
+            key = shift.org.encode()
+            for message in shift.take_messages():
+                self._unsent.extend((key, value) for value in encode(message))
+                if isinstance(message, Report) and message.updates:
+                    self._sending_updates = True
+                    for status, count in Tally([each.status for each in message.updates]).items():
+                        UPDATES.labels(status).inc(count)
+
+    async def _send(self, client: Any) -> None:
+        # One batch in flight: if a later one could pass it, a heartbeat would disown a run whose
+        # success was still on its way.
+        while self._unsent:
+            batch = client.create_batch()
+            for key, value in self._unsent:
+                if batch.append(key=key, value=value, timestamp=None) is None:
+                    break
+            size = batch.record_count()
+            async with reaching(self._settings, _SEND_SECONDS):
+                await (await client.send_batch(batch, self._topic, partition=self._partition))
+            for _ in range(size):
+                self._unsent.popleft()
+            self._health.ready(self._duty)
+        self._sending_updates = False
+
+
+def encode(message: AnyWorkerMessage) -> Iterator[bytes]:
+    """As one record, or as several if it is a long report."""
+    value = json.encode(message)
+    if len(value) > MAX_REPORT_BYTES and isinstance(message, Report) and len(message.updates) > 1:
+        half = len(message.updates) // 2
+        yield from encode(structs.replace(message, updates=message.updates[:half], claims=[]))
+        yield from encode(structs.replace(message, updates=message.updates[half:]))
+    else:
+        yield value

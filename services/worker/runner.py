@@ -1,0 +1,105 @@
+"""Starts a granted attempt in the way that its kind needs."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Protocol
+
+from msgspec import DecodeError, Raw, Struct, json
+
+from ...events.mistakes import nearest
+from ...events.work import Assignment, Update, clip
+from ...infra.settings import Settings
+from .handlers.pool import AsyncPool, Pool, SyncPool, TaskRun
+from .handlers.process import ForkServer
+from .handlers.wire import Call
+from .threads import ThreadRun
+
+
+class Running(Protocol):
+    def stop(self) -> None:
+        """Returns at once. The attempt's last update follows when it has really ended."""
+
+
+class _Head(Struct, gc=False):
+    """All that a task needs of its job, read at a fraction of the cost of the whole model."""
+
+    kind: str
+    handler: str = ""
+    params: Raw = Raw(b"{}")
+
+
+_HEAD = json.Decoder(_Head)
+
+
+class Runner:
+    def __init__(self, settings: Settings, imports: Sequence[str], delivery_slots: int) -> None:
+        self._settings = settings
+        self._imports = imports
+        self._server = ForkServer(imports)
+        self._pools: dict[str, Pool] = {}
+        self._tokens = count()
+        self._deliveries: defaultdict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(delivery_slots)
+        )
+
+    @property
+    def handlers(self) -> list[str]:
+        return sorted({"noop", *self._pools})
+
+    async def load(self) -> None:
+        """Raises OntickError if a module cannot be imported."""
+        if not self._imports:
+            return
+        pools = {False: SyncPool(self._server), True: AsyncPool(self._server)}
+        self._pools = {name: pools[kind] for name, kind in (await self._server.load()).items()}
+        for pool in set(self._pools.values()):
+            pool.warm()
+
+    def start(
+        self, org: str, work: Assignment, report: Callable[[Update], None]
+    ) -> Running | Update:
+        """Gives the last update itself, if that is known at once."""
+        try:
+            job = _HEAD.decode(work.job)
+        except DecodeError as error:
+            return _failed(work, f"This worker cannot read the job: {error}")
+        if job.kind != "task":
+            return ThreadRun(self._settings, org, work, self._deliveries[org], report)
+        pool = self._pools.get(job.handler)
+        if pool is None:
+            if job.handler == "noop":
+                return Update(work.run_id, work.attempt, "succeeded")
+            return _failed(
+                work,
+                f"No handler {job.handler!r} on this worker; {nearest(job.handler, self.handlers)}"
+                " (handlers come from `ontick worker --import MODULE`)",
+            )
+        call = Call(
+            next(self._tokens),
+            job.handler,
+            job.params,
+            org,
+            work.job_id,
+            work.run_id,
+            work.attempt,
+            work.run_date,
+            work.run_date_end,
+            work.scheduled_for,
+            work.full_refresh,
+        )
+        run = TaskRun(call, report)
+        pool.submit(run)
+        return run
+
+    def trim(self) -> None:
+        for pool in set(self._pools.values()):
+            pool.trim()
+
+    def close(self) -> None:
+        self._server.close()
+
+
+def _failed(work: Assignment, reason: str) -> Update:
+    return Update(work.run_id, work.attempt, "failed", error=clip(reason))

@@ -1,0 +1,170 @@
+"""Runs every kind but tasks: a blocking `execute` on a thread, then any delivery in its turn."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from importlib import import_module
+from typing import Any, TypeVar
+
+from msgspec import json, structs
+from pydantic import ValidationError
+
+from ...events.jobs import JOB
+from ...events.work import Assignment, Update, clip
+from ...infra.errors import OntickError
+from ...infra.settings import Settings
+from .execution import Execution, Outcome, Parcel, RunFailed, StopSignal
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+MAX_UPDATE_BYTES = 1024 * 1024
+_INTERRUPT_EVERY_SECONDS = 0.25
+# Kinds share modules, and two threads that import them at once can each see one half made.
+_IMPORTING = threading.Lock()
+
+
+class ThreadRun:
+    def __init__(
+        self,
+        settings: Settings,
+        org: str,
+        work: Assignment,
+        delivery_slots: asyncio.Semaphore,
+        report: Callable[[Update], None],
+    ) -> None:
+        self._settings = settings
+        self._org = org
+        self._work = work
+        self._delivery_slots = delivery_slots
+        self._report = report
+        self._signal = StopSignal()
+        self._awaits_slot = False
+        self._stopper: asyncio.Task[None] | None = None
+        self._task = asyncio.create_task(self._run())
+
+    def stop(self) -> None:
+        if self._stopper is None:
+            self._stopper = asyncio.create_task(self._interrupt())
+            if self._awaits_slot:
+                self._task.cancel()
+
+    async def _interrupt(self) -> None:
+        while not self._task.done():
+            try:
+                await _on_thread(self._signal.request)
+            except Exception as error:
+                log.warning("could not interrupt the run: %r", error, extra=self._details)
+            await asyncio.wait([self._task], timeout=_INTERRUPT_EVERY_SECONDS)
+
+    async def _run(self) -> None:
+        try:
+            self._unless_stopped()
+            outcome = await _on_thread(self._execute)
+            if outcome.parcel is not None:
+                await self._deliver(outcome, outcome.parcel)
+            update = self._update("succeeded", **_findings(outcome), **_measures(outcome))
+        except (Exception, asyncio.CancelledError) as error:
+            update = self._failure(error)
+        self._report(_sendable(update))
+
+    def _execute(self) -> Outcome:
+        try:
+            job = JOB.validate_python(json.decode(self._work.job))
+        except ValidationError as error:
+            reason = error.errors()[0]["msg"]
+            raise RunFailed(f"This worker cannot read the job; is it older? {reason}") from None
+        with _IMPORTING:
+            kind = import_module(f".kinds.{job.kind}", __package__)
+        self._signal.check()
+        outcome: Outcome = kind.execute(
+            Execution(self._org, job, self._work, self._settings, self._signal)
+        )
+        return outcome
+
+    async def _deliver(self, outcome: Outcome, parcel: Parcel) -> None:
+        try:
+            self._unless_stopped()
+            self._report(_sendable(self._update("delivery_queued", **_findings(outcome))))
+            self._awaits_slot = True
+            async with self._delivery_slots:
+                self._awaits_slot = False
+                self._report(self._update("delivering"))
+                await _on_thread(parcel.deliver)
+        finally:
+            try:
+                await _on_thread(parcel.discard)
+            except Exception:
+                log.exception("could not discard the report's file", extra=self._details)
+
+    def _unless_stopped(self) -> None:
+        if self._stopper is not None:
+            raise asyncio.CancelledError
+
+    def _failure(self, error: BaseException) -> Update:
+        if self._stopper is not None:
+            return self._update("stopped", in_doubt=getattr(error, "in_doubt", False))
+        if isinstance(error, OntickError):
+            error = RunFailed(str(error))
+        if not isinstance(error, RunFailed):
+            log.error("the run broke unexpectedly", exc_info=error, extra=self._details)
+            # Nobody has checked this message for secrets, so it stays off the topics.
+            reason = f"Unexpected {type(error).__name__}; the worker's log has the details"
+            error = RunFailed(reason, in_doubt=True)
+        return self._update(
+            "failed",
+            error=clip(str(error)),
+            error_code=error.code,
+            quality=error.quality,
+            in_doubt=error.in_doubt,
+        )
+
+    def _update(self, status: Any, **fields: Any) -> Update:
+        return Update(self._work.run_id, self._work.attempt, status, **fields)
+
+    @property
+    def _details(self) -> dict[str, str]:
+        return {"org": self._org, "job_id": self._work.job_id, "run_id": self._work.run_id}
+
+
+def _findings(outcome: Outcome) -> dict[str, Any]:
+    return {"row_count": outcome.row_count, "note": outcome.note and clip(outcome.note)}
+
+
+def _measures(outcome: Outcome) -> dict[str, Any]:
+    return {"value": outcome.value, "quality": outcome.quality}
+
+
+def _sendable(update: Update) -> Update:
+    """An update that Kafka or the scheduler refused would take the rest of its report with it."""
+    try:
+        encoded = json.encode(update)
+        if len(encoded) > MAX_UPDATE_BYTES:
+            raise ValueError("it is larger than 1 MiB")
+        return json.decode(encoded, type=Update)
+    except Exception as error:
+        bare = structs.replace(update, row_count=None, note=None, value=None, quality=None)
+        if update.status == "succeeded":
+            bare.status, bare.error = "failed", clip(f"The result cannot be recorded: {error}")
+        return bare
+
+
+async def _on_thread(work: Callable[[], T]) -> T:
+    """A daemon thread, unlike an executor's, can neither wait for others nor delay the exit."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        if not future.set_running_or_notify_cancel():
+            return
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            # These cannot pass through an asyncio future.
+            fit = isinstance(error, Exception) and not isinstance(error, StopIteration)
+            future.set_exception(error if fit else RuntimeError(repr(error)))
+
+    threading.Thread(target=run, name="run", daemon=True).start()
+    return await asyncio.wrap_future(future)

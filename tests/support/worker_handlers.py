@@ -1,0 +1,109 @@
+"""Handlers, well and badly behaved. Tests copy this file into a worker's folder."""
+
+import asyncio
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import ontick
+
+
+def both(function):
+    """Registers NAME, and async_NAME, which does the same without ever yielding to its loop."""
+
+    async def blocking(run):
+        return function(run)
+
+    ontick.task(f"async_{function.__name__}")(blocking)
+    return ontick.task(function.__name__)(function)
+
+
+def announce(run, pid=None):
+    Path(run.params["pid_file"]).write_text(str(pid or os.getpid()))
+
+
+@both
+def give(run):
+    return run.params.get("value")
+
+
+@both
+def describe(run):
+    Path("context").write_text(repr(run))
+
+
+@both
+def tally(run):
+    with open("tally", "a") as file:
+        file.write(f"{run.run_id}\n")
+
+
+@both
+def pid(run):
+    return os.getpid()
+
+
+@both
+def throw(run):
+    raise ValueError(run.params.get("text", "bad \ud800 row\0") * run.params.get("times", 1))
+
+
+@both
+def leave(run):
+    sys.exit(3)
+
+
+@both
+def vanish(run):
+    os._exit(7)
+
+
+@both
+def crash(run):
+    os.kill(os.getpid(), signal.SIGSEGV)
+
+
+@both
+def hold(run):
+    """Until the file `release` exists."""
+    announce(run)
+    while not Path("release").exists():
+        time.sleep(0.02)
+    return 1
+
+
+@both
+def spin(run):
+    """In C, holding the interpreter's lock."""
+    announce(run)
+    re.match(r"(a+)+$", "a" * 80 + "b")
+
+
+@both
+def delegate(run):
+    program = subprocess.Popen(["sleep", "600"])
+    announce(run, program.pid)
+    program.wait()
+
+
+@ontick.task("polite")
+async def polite(run):
+    try:
+        announce(run)
+        while not Path("release").exists():
+            await asyncio.sleep(0.02)
+    finally:
+        Path("cleaned").touch()
+
+
+@ontick.task("stubborn")
+async def stubborn(run):
+    announce(run)
+    while True:
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(600)
