@@ -14,6 +14,7 @@ from .records import RejectionCode
 from .work import WORKER_MESSAGE, AnyWorkerMessage, clip
 
 MAX_COMMAND_BYTES = 256 * 1024
+MAX_WORKER_MESSAGE_BYTES = 4 * 1024 * 1024
 MAX_DEPTH = 32
 
 
@@ -85,6 +86,8 @@ def read(value: bytes | None) -> Input | Unreadable:
     try:
         head = _HEAD.decode(value)
         if head.type.startswith("worker."):
+            if len(value) > MAX_WORKER_MESSAGE_BYTES:
+                return Unreadable("a worker's message is limited to 4 MiB")
             return WORKER_MESSAGE.decode(value)
         if head.type in ("clock.tick", "clock.reset"):
             return Tick() if head.type == "clock.tick" else ResetClock()
@@ -137,9 +140,7 @@ def _request(head: _Head, value: bytes) -> Request:
 
 def _bounded(value: bytes) -> dict[str, Any]:
     if len(value) > MAX_COMMAND_BYTES:
-        raise Rejection(
-            "too_large", f"a command is limited to 256 KiB; this is {len(value):,} bytes"
-        )
+        raise Rejection("too_large", "a command is limited to 256 KiB")
     body: dict[str, Any] = msgspec.json.decode(value)
     if value.count(b"{") + value.count(b"[") > MAX_DEPTH and _too_deep(body):
         raise Rejection("too_large", f"JSON is limited to {MAX_DEPTH} levels deep")

@@ -2,11 +2,12 @@
 
 import asyncio
 import ssl
+import time
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.errors import KafkaConnectionError, KafkaError
 
@@ -127,3 +128,23 @@ async def follow(client: AIOKafkaConsumer, partitions: list[TopicPartition]) -> 
     client.assign(partitions)
     for partition, offset in (await client.end_offsets(partitions)).items():
         client.seek(partition, offset)
+
+
+async def read_range(
+    client: AIOKafkaConsumer, partition: TopicPartition, start: int, end: int
+) -> AsyncIterator[ConsumerRecord]:
+    """The records from `start` up to `end`. Raises TimeoutError if they stop coming."""
+    if start >= end:
+        return
+    client.assign([partition])
+    client.seek(partition, start)
+    moved_at = time.monotonic()
+    while start < end:
+        for record in (await client.getmany(timeout_ms=50)).get(partition, ()):
+            if record.offset < end:
+                yield record
+        # A transaction's marker takes an offset too, and only the position shows it.
+        if (position := await client.position(partition)) > start:
+            start, moved_at = position, time.monotonic()
+        elif time.monotonic() - moved_at > 30:
+            raise TimeoutError(f"{partition.topic} gives nothing after offset {start}")

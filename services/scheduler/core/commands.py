@@ -15,6 +15,9 @@ from . import jobs, orgs, requests
 from .state import Remembered
 from .step import Step
 
+# A cancel can touch any number of runs, and its result must fit in a record.
+MAX_RUN_IDS = 10_000
+
 _HANDLERS: dict[type[c.Command], Callable[[Step, Any], None]] = {
     c.PutOrg: orgs.configure,
     c.PutAgent: orgs.put_agent,
@@ -61,7 +64,7 @@ def handle(step: Step, request: Request) -> None:
             _HANDLERS[type(command)](step, command)
     except Rejection as rejection:
         _reject(result, rejection)
-    result.run_ids = tuple(step.run_ids)
+    result.run_ids = tuple(step.run_ids[:MAX_RUN_IDS])
     step.emit(e.CommandHandled(result, request.digest if request.command_id else None))
 
 

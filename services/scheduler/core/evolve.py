@@ -44,8 +44,13 @@ def _command_handled(org: Org, event: e.CommandHandled, at: datetime) -> None:
 
 
 def _quarantine(org: Org, event: e.Quarantined | e.QuarantineLifted, at: datetime) -> None:
-    holder = org.facts if event.job_id is None else org.jobs[event.job_id]
-    holder.quarantined = isinstance(event, e.Quarantined)
+    if event.job_id is None:
+        org.facts.quarantined = isinstance(event, e.Quarantined)
+        return
+    job = org.jobs[event.job_id]
+    org.unlink(job)
+    job.quarantined = isinstance(event, e.Quarantined)
+    org.add_job(job)
 
 
 def _clock_rewound(org: Org, event: e.ClockRewound, at: datetime) -> None:

@@ -66,6 +66,10 @@ class Partition:
         """After a reload: quarantines the job or org before it settles and raises again."""
         self._faults.setdefault(fault.org, []).append(fault)
 
+    def suspects(self) -> list[Fault]:
+        """Those that have yet to be quarantined."""
+        return [fault for faults in self._faults.values() for fault in faults]
+
     # Deciding
 
     def handle(self, item: Input, at: datetime, out: Output) -> None:

@@ -174,6 +174,7 @@ class Org:
         self.downstream: dict[str, set[str]] = {}
         self.loads: dict[str, Load] = {}
         self.crews: dict[str, dict[str, Load]] = {}
+        self.quarantined_jobs: set[str] = set()
         self.metered_runs = 0
         for worker in facts.workers.values():
             self.add_worker(worker)
@@ -192,10 +193,13 @@ class Org:
     def add_job(self, job: Job) -> None:
         job.policy = shared(job.policy)
         self.jobs[job.id] = job
+        if job.quarantined:
+            self.quarantined_jobs.add(job.id)
         for parent in job.upstream:
             self.downstream.setdefault(parent, set()).add(job.id)
 
     def unlink(self, job: Job) -> None:
+        self.quarantined_jobs.discard(job.id)
         for parent in set(job.upstream):
             self.downstream[parent].remove(job.id)
             if not self.downstream[parent]:

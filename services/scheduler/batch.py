@@ -1,0 +1,171 @@
+"""One transaction's worth of input: each record is decided, forwarded or dead-lettered."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from aiokafka import ConsumerRecord
+from msgspec import json, structs
+
+from ...events import intake
+from ...events.intake import Rejection, Request, ResetClock, Tick, Unreadable
+from ...events.log import AnyEntry, Decision, Position
+from ...events.records import DeadLetter, Notification, Result
+from ...events.times import from_millis
+from ...events.work import AnyWorkerMessage, Provision, clip
+from ...infra.topics import Topics
+from .clock import LogClock
+from .core.output import Output
+from .core.partition import Partition
+from .core.step import Fault
+from .transaction import Records
+
+log = logging.getLogger(__name__)
+
+# Together these keep a transaction to some tens of milliseconds of work, and a few megabytes.
+MAX_EVENTS = 4000
+MAX_INPUT_BYTES = 2 * 1024 * 1024
+SETTLE_BUDGET = 3000
+MAX_ENTRY_BYTES = 900 * 1024
+_encode = json.Encoder().encode
+
+
+@dataclass
+class Troubles:
+    """What made the core raise. It outlives the reload, and is gone round the next time."""
+
+    # By the offset of the input, with every fault that it has caused.
+    inputs: dict[int, list[Fault]] = field(default_factory=dict)
+    settling: list[Fault] = field(default_factory=list)
+
+
+class Batch:
+    def __init__(
+        self, topics: Topics, number: int, core: Partition, clock: LogClock, troubles: Troubles
+    ) -> None:
+        self.out = Output(SETTLE_BUDGET)
+        self.dead_letters: list[DeadLetter] = []
+        self._topics, self._number, self._core = topics, number, core
+        self._clock, self._troubles = clock, troubles
+        self._records: Records = defaultdict(list)
+        self._bytes = 0
+
+    @property
+    def full(self) -> bool:
+        return self.out.event_count >= MAX_EVENTS or self._bytes >= MAX_INPUT_BYTES
+
+    @property
+    def empty(self) -> bool:
+        return not (self.out.entries or self.out.orders or self._records)
+
+    def take(self, record: ConsumerRecord) -> None:
+        """Raises Fault, after which the core's state must be reloaded."""
+        self._bytes += 100 + len(record.value or b"")
+        item = intake.read(record.value)
+        if isinstance(item, Unreadable):
+            self._bury(record, item.reason)
+        elif isinstance(item, Tick):
+            if self._clock.counts(record.offset, record.timestamp):
+                self._decide(item, record)
+        elif isinstance(item, ResetClock):
+            self._decide(item, record)
+        elif (home := self._topics.partition_of(item.org)) != self._number:
+            self._records["commands", home].append((item.org.encode(), _forwarded(item, record)))
+        elif record.offset in self._troubles.inputs:
+            self._go_round(item, record)
+        else:
+            self._decide(item, record)
+
+    def settle(self) -> None:
+        try:
+            self._core.settle(self.out)
+        except Fault as fault:
+            self._troubles.settling.append(fault)
+            raise
+
+    def _decide(self, item: intake.Input, record: ConsumerRecord) -> None:
+        if isinstance(item, ResetClock):
+            at = from_millis(record.timestamp)
+        else:
+            at = self._clock.time_of(record.timestamp, self._core.now)
+        try:
+            self._core.handle(item, at, self.out)
+        except Fault as fault:
+            if fault.in_input:
+                self._troubles.inputs.setdefault(record.offset, []).append(fault)
+            else:
+                self._troubles.settling.append(fault)
+            raise
+
+    def _go_round(self, item: Request | AnyWorkerMessage, record: ConsumerRecord) -> None:
+        fault, *again = self._troubles.inputs[record.offset]
+        if isinstance(item, Request) and not again:
+            item.command = Rejection("internal", f"the scheduler failed on this command ({fault})")
+            self._decide(item, record)
+        else:
+            self._core.suspect(fault)
+            self._bury(record, f"the scheduler failed on this record ({fault})")
+
+    def _bury(self, record: ConsumerRecord, reason: str) -> None:
+        value = record.value or b""
+        letter = DeadLetter(
+            reason=reason,
+            topic=record.topic,
+            partition=record.partition,
+            offset=record.offset,
+            at=from_millis(record.timestamp),
+            size=len(value),
+            first_bytes=clip(value[:1024].decode(errors="replace")),
+        )
+        self.dead_letters.append(letter)
+        self._records["dead-letters", self._number].append((None, _encode(letter)))
+
+    def seal(self, next_offset: int, at: datetime) -> Records:
+        """Everything to write. The events end with the position."""
+        out, number, records = self.out, self._number, self._records
+        events = records["events", number]
+        for entry in out.entries:
+            key = entry.org.encode() if isinstance(entry, Decision) else None
+            events += [(key, value) for value in _encoded(entry)]
+        position = Position(at=at, next_offset=next_offset, last_tick_at=self._core.last_tick_at)
+        events.append((None, _encode(position)))
+        if out.statuses:
+            records["run-status", number] = [
+                (f"{run.org}/{run.job_id}".encode(), _encode(run)) for run in out.statuses
+            ]
+        for orders in out.orders:
+            records["work", number].append(
+                (f"{orders.org}/{orders.agent}".encode(), _encode(orders))
+            )
+        for news in out.announcements():
+            if isinstance(news, Result):
+                topic, name = "results", news.org
+            elif isinstance(news, Notification):
+                topic, name = "notifications", f"{news.org}/{news.job_id}"
+            elif isinstance(news, Provision):
+                topic, name = "provisioning", f"{news.org}/{news.agent}"
+            else:
+                continue
+            records[topic, number].append((name.encode(), _encode(news)))
+        return records
+
+
+def _encoded(entry: AnyEntry) -> Iterator[bytes]:
+    value = _encode(entry)
+    if len(value) > MAX_ENTRY_BYTES and isinstance(entry, Decision) and len(entry.events) > 1:
+        half = len(entry.events) // 2
+        for events in (entry.events[:half], entry.events[half:]):
+            yield from _encoded(structs.replace(entry, events=events))
+    else:
+        yield value
+
+
+def _forwarded(item: Request | AnyWorkerMessage, record: ConsumerRecord) -> bytes:
+    value: bytes = record.value
+    if isinstance(item, Request) and len(value) > intake.MAX_COMMAND_BYTES:
+        # It will be refused for its size, and in full it might not fit through the broker again.
+        head = {name: getattr(item, name) for name in ("type", "org", "actor", "command_id")}
+        return _encode(head).ljust(intake.MAX_COMMAND_BYTES + 1)
+    return value

@@ -1,0 +1,53 @@
+"""The scheduler role."""
+
+import asyncio
+import gc
+from contextlib import suppress
+
+from prometheus_client import REGISTRY
+
+from ...infra.errors import OntickError
+from ...infra.runtime import Lifecycle
+from ...infra.settings import Settings
+from ...infra.topics import check_log_time, open_topics
+from .app import make_app
+from .metrics import PartitionGauges
+from .owners import Owners
+from .ticker import Ticker
+from .watchdog import watchdog
+
+STALL_SECONDS = 60
+
+
+async def run_scheduler(settings: Settings, life: Lifecycle) -> None:
+    # The state is large, long-lived and free of cycles: collecting it often would only stall.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+    topics = await open_topics(settings)
+    await check_log_time(settings, topics)
+    ticker = Ticker(settings, topics)
+    owners = Owners(settings, topics, life, ticker)
+    app = make_app(settings, topics, owners)
+    gauges = PartitionGauges(owners.by_partition)
+    REGISTRY.register(gauges)
+    ticking, starting = asyncio.create_task(ticker.run()), asyncio.create_task(app.start())
+    try:
+        with watchdog(life.health):
+            while not life.stopping.is_set():
+                if not owners.starved:
+                    life.health.beat("scheduler", STALL_SECONDS)
+                for task in (ticking, starting):
+                    if task.done():
+                        task.result()
+                if app.crashed:
+                    raise OntickError(f"the scheduler's consumer failed: {app.crash_reason!r}")
+                await life.pause(1)
+    finally:
+        await owners.stop(seconds=5)
+        ticking.cancel()
+        # Leaving the group hands the partitions on at once, but it cannot with the broker down.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(app.stop(), 5)
+        starting.cancel()
+        await asyncio.gather(ticking, starting, return_exceptions=True)
+        REGISTRY.unregister(gauges)

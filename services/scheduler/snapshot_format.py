@@ -1,0 +1,86 @@
+"""A partition's state as lines of JSON, and back."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from copy import copy
+from typing import Any
+
+from msgspec import Raw, Struct, json, structs
+
+from .core.partition import Partition
+from .core.state import Facts, Job, Org, Remembered, Run
+
+# Raise it when the state's meaning changes. A snapshot of another version is passed over.
+VERSION = 1
+_PART_SIZE = 2000
+
+
+class _Part(Struct, omit_defaults=True):
+    """Each org begins with a part that holds its facts."""
+
+    facts: Facts | None = None
+    jobs: Sequence[Job] = ()
+    runs: Sequence[Run] = ()
+    commands: Sequence[Remembered] = ()
+
+
+_PART = json.Decoder(_Part)
+
+
+def freeze(core: Partition) -> Iterator[bytes]:
+    """Copies the state now, which is quick, and encodes it only as the lines are asked for."""
+    orgs = [
+        (
+            Raw(json.encode(org.facts)),
+            {
+                "jobs": list(map(Job.__copy__, org.jobs.values())),  # type: ignore[attr-defined]
+                "runs": [
+                    structs.replace(run, record=copy(run.record)) for run in org.runs.values()
+                ],
+                "commands": list(org.commands),
+            },
+        )
+        for org in core.orgs.values()
+    ]
+    return _lines(orgs)
+
+
+def _lines(orgs: list[tuple[Raw, dict[str, Any]]]) -> Iterator[bytes]:
+    for facts, groups in orgs:
+        yield json.encode({"facts": facts}) + b"\n"
+        for name, items in groups.items():
+            for start in range(0, len(items), _PART_SIZE):
+                yield json.encode({name: items[start : start + _PART_SIZE]}) + b"\n"
+
+
+class Thaw:
+    """Rebuilds the orgs from the lines' bytes, cut anywhere. Raises ValueError or KeyError."""
+
+    def __init__(self, only_org: str | None = None) -> None:
+        self.orgs: dict[str, Org] = {}
+        self._only_org = only_org
+        self._org: Org | None = None
+        self._rest = b""
+
+    def feed(self, data: bytes) -> None:
+        *lines, self._rest = (self._rest + data).split(b"\n")
+        for line in lines:
+            if self._org is not None or line.startswith(b'{"facts"'):
+                self._add(_PART.decode(line))
+
+    def _add(self, part: _Part) -> None:
+        if part.facts is not None:
+            self._org = None
+            if self._only_org in (None, part.facts.id):
+                self._org = self.orgs[part.facts.id] = Org(part.facts)
+        org = self._org
+        if org is None:
+            return
+        for job in part.jobs:
+            # As decoded, each would keep its own copy of its owner, and the whole line alive.
+            job.owner, job.definition = sys.intern(job.owner), job.definition.copy()
+            org.add_job(job)
+        for run in part.runs:
+            org.add_run(run)
+        for command in part.commands:
+            org.remember(command)
