@@ -1,0 +1,137 @@
+"""Makes the projections again beside the live ones, then points the views at them."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+import asyncpg
+from aiokafka.errors import KafkaError
+
+from ..infra import postgres
+from ..infra.errors import OntickError, Unreachable
+from ..infra.postgres import Connection
+from ..infra.settings import Settings
+from ..infra.topics import open_topics
+from .feed import Feed, open_feed
+from .migrate import LIVE_SCHEMA, create_tables, known_version, lock_migrations, replace_views
+from .store import Store, Superseded
+
+BUILD_SCHEMA = "ontick_data_next"
+_OLD_SCHEMA = "ontick_data_old"
+_NAME = "ontick-rebuild"
+_MISSING = (asyncpg.UndefinedTableError, asyncpg.InvalidSchemaNameError)
+
+# Told what is being done, and how much of it is done, from 0 to 1.
+Report = Callable[[str, float], None]
+
+
+async def rebuild(
+    settings: Settings, *, force: bool = False, report: Report = lambda stage, done: None
+) -> int:
+    """Returns how many events it read. `force` replaces even another prefix's projections."""
+    try:
+        async with postgres.connect(settings, name=_NAME) as connection:
+            await _check(connection, settings, force)
+            await _discard(connection)
+            events = await _build(connection, settings, report)
+            await connection.execute("RESET lock_timeout")
+            await _discard(connection)
+            return events
+    except KafkaError as error:
+        raise Unreachable(f"lost Kafka at {settings.kafka} ({error!r})") from error
+    except (asyncpg.PostgresError, Superseded) as error:
+        raise OntickError(f"the rebuild failed: {error or 'its tables were changed'}") from error
+
+
+async def _check(connection: Connection, settings: Settings, force: bool) -> None:
+    if not await connection.fetchval("SELECT pg_try_advisory_lock(hashtext('ontick.rebuild'))"):
+        raise OntickError("another rebuild of this database is under way")
+    await known_version(connection)
+    if not force:
+        await connection.execute(f"SET search_path = {LIVE_SCHEMA}")
+        with suppress(*_MISSING):
+            await Store(connection).check_prefix(settings.prefix)
+
+
+async def _discard(connection: Connection) -> None:
+    await connection.execute(f"DROP SCHEMA IF EXISTS {BUILD_SCHEMA}, {_OLD_SCHEMA} CASCADE")
+
+
+async def _build(connection: Connection, settings: Settings, report: Report) -> int:
+    topics = await open_topics(settings)
+    async with connection.transaction():
+        await create_tables(connection, BUILD_SCHEMA)
+    store = Store(connection, BUILD_SCHEMA)
+    await store.prepare()
+    await store.claim(settings.prefix)
+    await store.load(topics.partitions)
+    async with open_feed(settings, topics) as feed, postgres.connect(settings, name=_NAME) as other:
+        await feed.resume(store.progress)
+        events = await _catch_up(feed, store, report)
+        await _analyze(connection)
+        live = Store(other)
+        await live.prepare()
+        while True:
+            events += await _catch_up(feed, store)
+            try:
+                async with other.transaction():
+                    await _stop_projectors(other)
+                    # With the live tables still, this ends no earlier than they do: no view
+                    # ever goes back in time.
+                    events += await _catch_up(feed, store)
+                    await _swap(other)
+                return events
+            except (asyncpg.LockNotAvailableError, asyncpg.DeadlockDetectedError):
+                report("waiting for queries on the views to end", 1)
+                with suppress(*_MISSING):
+                    await live.evict_frozen()
+                await asyncio.sleep(0.5)
+
+
+async def _catch_up(feed: Feed, store: Store, report: Report | None = None) -> int:
+    """Projects what is committed at this moment."""
+    ends, events = await feed.ends(), 0
+    while True:
+        positions = await feed.positions()
+        left = sum(max(0, end - positions[number]) for number, end in ends.items())
+        if report:
+            report("reading the events", 1 - left / (sum(ends.values()) or 1))
+        if not left:
+            return events
+        batch = store.batch()
+        await feed.fill(batch, 0.2, 0.2)
+        if not batch.events:
+            await feed.ends()
+        await store.save(batch, await feed.lags())
+        events += batch.events
+
+
+async def _analyze(connection: Connection) -> None:
+    """The first query after the swap should not have to wait for autovacuum's statistics."""
+    tables = await connection.fetchval(
+        "SELECT string_agg(oid::regclass::text, ', ') FROM pg_class "
+        "WHERE relnamespace = $1::text::regnamespace AND relkind IN ('r', 'p') "
+        "AND NOT relispartition",
+        BUILD_SCHEMA,
+    )
+    await connection.execute(f"ANALYZE (SKIP_LOCKED) {tables}")
+
+
+async def _stop_projectors(connection: Connection) -> None:
+    await lock_migrations(connection)
+    with suppress(*_MISSING):
+        async with connection.transaction():
+            await connection.execute(f"LOCK TABLE {LIVE_SCHEMA}.source IN EXCLUSIVE MODE")
+
+
+async def _swap(connection: Connection) -> None:
+    """A projector that was waiting finds that it holds no lease, and starts over."""
+    await connection.execute(
+        # Readers queue up behind a waiting swap, so it gives way soon, and is tried again.
+        "SET LOCAL lock_timeout = '250ms';"
+        f"UPDATE {BUILD_SCHEMA}.source SET holder_pid = NULL;"
+        f"CREATE SCHEMA IF NOT EXISTS {LIVE_SCHEMA};"
+        f"ALTER SCHEMA {LIVE_SCHEMA} RENAME TO {_OLD_SCHEMA};"
+        f"ALTER SCHEMA {BUILD_SCHEMA} RENAME TO {LIVE_SCHEMA}"
+    )
+    await replace_views(connection)

@@ -1,0 +1,58 @@
+"""What `why` answers."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+Cause = Literal[
+    # It has a run.
+    "succeeded",
+    "failed",
+    "canceled",
+    "running",
+    "waiting",
+    # The scheduler decided against one.
+    "skipped",
+    "missed",
+    "coalesced",
+    "covered",
+    "passed_over",
+    "invalid_definition",
+    # The job could not fire.
+    "paused",
+    "draft",
+    "blank",
+    "invalid_cron",
+    "not_created",
+    "deleted",
+    "cron_changed",
+    "quarantined",
+    "no_such_job",
+    # Nothing has been decided.
+    "upcoming",
+    "due",
+    "scheduler_down",
+    "projections_behind",
+]
+
+
+class Explanation(Struct, kw_only=True):
+    """What became of one occurrence. All text is plain sentences, with times in UTC."""
+
+    org: str
+    job_id: str
+    # The time asked about, and the occurrence at or before it, if the job has one.
+    at: datetime
+    occurrence: datetime | None
+    cause: Cause
+    # The occurrence's run, or the one that stood in for it.
+    run_id: str | None
+    summary: str
+    details: list[str]
+    next: str
+    next_run_at: datetime | None
+
+    @property
+    def text(self) -> str:
+        return "\n".join([self.summary, *self.details, self.next])
