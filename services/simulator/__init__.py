@@ -1,1 +1,1 @@
-"""Runs the core against a virtual clock and virtual workers."""
+"""The scheduler's real core, against a virtual clock and virtual workers."""

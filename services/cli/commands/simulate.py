@@ -1,0 +1,83 @@
+"""`ontick simulate`: plays a scenario against the scheduler's real decisions."""
+
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from pathlib import Path
+
+from ....events.times import format_time
+from ...simulator.play import jobs_of, outcome, play
+from ...simulator.scenario import read_scenario
+from ...simulator.timeline import timeline
+from ...simulator.world import World
+from ..options import add_json
+from ..output import counted, plain, print_json, print_table, warn
+
+SUBJECT_WIDTH = 40
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a scenario in JSON or YAML; - reads stdin")
+    add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    scenario = read_scenario(args.file)
+    world = play(scenario, Path(args.file).parent)
+    if late := sum(1 for step in scenario.steps if step.at and step.at > scenario.end):
+        warn(f"Left out: {counted(late, 'step')} after the end.")
+    for at, reason in world.dead_letters:
+        warn(f"The command at {format_time(at)} was dead-lettered: {reason}")
+    known = {result.job_id for result in world.journal.results}
+    for job_id in sorted({step.behave.job_id for step in scenario.steps if step.behave} - known):
+        warn(f"A behave step names {job_id!r}, and no command does.")
+    if args.json:
+        print_json(outcome(world))
+    else:
+        _print_timeline(world)
+        _print_summary(world)
+    return 0
+
+
+def _print_timeline(world: World) -> None:
+    many_orgs = len(world.core.orgs) > 1
+    lines = [
+        (at, plain(f"{org}/{subject}" if many_orgs and org else subject), text)
+        for at, org, subject, text in timeline(world.journal)
+    ]
+    width = min(SUBJECT_WIDTH, max((len(subject) for _, subject, _ in lines), default=0))
+    day = None
+    for at, subject, text in lines:
+        if at.date() != day:
+            day = at.date()
+            print(f"{day:%A %Y-%m-%d} (UTC)")
+        print(f"  {at.time().isoformat('seconds')}  {subject:{width}}  {plain(text)}")
+
+
+def _print_summary(world: World) -> None:
+    journal, many_orgs = world.journal, len(world.core.orgs) > 1
+    runs = journal.runs
+    tally: Counter[tuple[str, str, str]] = Counter(
+        (run.org, run.job_id, run.status if run.finished_at else "unfinished") for run in runs
+    )
+    tally.update((skip.org, skip.job_id, "skips") for skip in journal.skips)
+    columns = ("succeeded", "failed", "canceled", "unfinished", "skips")
+    if jobs := jobs_of(world):
+        print()
+        print_table(
+            ["job", *columns, "next run"],
+            (
+                [
+                    f"{job['org']}/{job['job_id']}" if many_orgs else job["job_id"],
+                    *(tally[job["org"], job["job_id"], column] for column in columns),
+                    job["next_run_text"],
+                ]
+                for job in jobs
+            ),
+        )
+    totals = (
+        counted(len(runs), "run"),
+        counted(len(journal.skips), "skip"),
+        counted(len(journal.notifications), "notification"),
+        counted(sum(not result.ok for result in journal.results), "rejected command"),
+    )
+    print(f"\n{', '.join(totals)}.")

@@ -1,0 +1,129 @@
+"""Virtual workers: they do no work, and take as long over it as they are told to."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import lru_cache
+
+from msgspec import Raw, json
+
+from ...events.work import Attempt, Update
+
+
+@dataclass(frozen=True, slots=True)
+class Behaviour:
+    """How an attempt goes. With `error`, it fails after `seconds`."""
+
+    seconds: float = 10
+    delivery_seconds: float = 0
+    error: str | None = None
+    row_count: int | None = None
+    value: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerSpec:
+    id: str
+    org: str = "default"
+    agent: str = "default"
+    slots: int = 10
+    render_slots: int = 2
+    delivery_slots: int = 3
+
+
+@dataclass(slots=True, eq=False)
+class Work:
+    """One attempt, from its assignment until its last update."""
+
+    attempt: Attempt
+    job_id: str
+    definition: Raw
+    behaviour: Behaviour | None = None
+    # The last status that it had, or was reported to have.
+    status: str = "queued"
+    # When it next has something to say.
+    due: datetime | None = None
+    stopping: bool = False
+
+
+@dataclass(eq=False)
+class VirtualWorker:
+    spec: WorkerSpec
+    # Not the spec's, if the scheduler still knows an earlier worker by that.
+    id: str
+    holding: dict[Attempt, Work] = field(default_factory=dict)
+    draining: bool = False
+    _delivering: set[Work] = field(default_factory=set)
+    _undelivered: deque[Work] = field(default_factory=deque)
+
+    def begin(self, work: Work, behaviour: Behaviour, started_at: datetime) -> None:
+        work.status, work.behaviour = "running", behaviour
+        seconds = behaviour.seconds
+        if behaviour.delivery_seconds and behaviour.error is None and _streams(work):
+            seconds += behaviour.delivery_seconds
+        work.due = after(started_at, seconds)
+
+    def proceed(self, work: Work, now: datetime) -> list[Update]:
+        """Takes an attempt that is due as far as it gets in this instant."""
+        behaviour = work.behaviour or Behaviour()
+        attempt, rows = work.attempt, behaviour.row_count
+        work.due = None
+        updates = []
+        if work.status == "running":
+            if behaviour.error is not None:
+                return [self._end(work, Update(*attempt, "failed", error=behaviour.error))]
+            if _streams(work) is not False:
+                return [self._end(work, Update(*attempt, "succeeded", rows, value=behaviour.value))]
+            updates.append(Update(*attempt, "delivery_queued", rows))
+            self.queue_delivery(work)
+        if work.status == "delivery_queued" and work in self._delivering:
+            updates.append(Update(*attempt, "delivering"))
+            work.status, work.due = "delivering", after(now, behaviour.delivery_seconds)
+        if work.status == "delivering" and work.due in (None, now):
+            updates.append(self._end(work, Update(*attempt, "succeeded", rows)))
+        elif work.stopping:
+            updates.append(self.stop(work))
+        return updates
+
+    def stop(self, work: Work) -> Update:
+        return self._end(work, Update(*work.attempt, "stopped"))
+
+    def queue_delivery(self, work: Work) -> None:
+        work.status = "delivery_queued"
+        if self._undelivered or len(self._delivering) >= self.spec.delivery_slots:
+            self._undelivered.append(work)
+        else:
+            self._delivering.add(work)
+
+    def next_delivery(self) -> Work | None:
+        """The waiting report, if any, that gets a delivery slot which has come free."""
+        if not self._undelivered or len(self._delivering) >= self.spec.delivery_slots:
+            return None
+        work = self._undelivered.popleft()
+        self._delivering.add(work)
+        return work
+
+    def _end(self, work: Work, update: Update) -> Update:
+        del self.holding[work.attempt]
+        if work in self._delivering:
+            self._delivering.remove(work)
+        elif work.status == "delivery_queued":
+            self._undelivered.remove(work)
+        work.due = None
+        return update
+
+
+def after(at: datetime, seconds: float) -> datetime:
+    """To the millisecond, like the log's time."""
+    return at + timedelta(milliseconds=round(seconds * 1000))
+
+
+def _streams(work: Work) -> bool | None:
+    """Whether it is an unlimited report, which is delivered as it executes. None: not a report."""
+    return _is_unlimited_report(bytes(work.definition))
+
+
+@lru_cache(maxsize=4096)
+def _is_unlimited_report(definition: bytes) -> bool | None:
+    job = json.decode(definition)
+    return job.get("limit", 1) is None if job["kind"] == "report" else None
