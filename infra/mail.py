@@ -125,6 +125,6 @@ def _rejection(what: str, code: int, reply: str) -> Undelivered:
     message = f"{_PEER} refused {what}: {code} {one_line(reply)}"
     if code < 500:
         return Undelivered(message, "transient")
-    # Servers report a missing login or a ban on relaying against the recipient, who is not at fault.
+    # Servers hold a missing login or a ban on relaying against the recipient, who is blameless.
     ours = code in (530, 535, 538) or re.search("relay|authenticat", reply, re.IGNORECASE)
     return Undelivered(message, "setup" if ours else "refused")

@@ -66,7 +66,7 @@ class S3(Store):
     def _client(self) -> "S3Client":
         given = self._destination
         secret, endpoint = given.secret_access_key, given.endpoint_url
-        return boto3.Session(
+        client: S3Client = boto3.Session(
             aws_access_key_id=given.access_key_id,
             aws_secret_access_key=secret.get_secret_value() if secret else None,
             region_name=given.region,
@@ -82,6 +82,7 @@ class S3(Store):
                 request_checksum_calculation="when_required",
             ),
         )
+        return client
 
 
 class _Upload:

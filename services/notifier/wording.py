@@ -1,0 +1,34 @@
+"""What a notification says."""
+
+from zoneinfo import ZoneInfo
+
+from ...events.records import Notification
+from ...infra.mail import one_line
+
+_HAPPENED = {"failure": "is failing", "recovery": "has recovered", "late": "is late"}
+_NEXT = {
+    "failure": "You will not be told of further failures, only of the recovery.",
+    "late": "You will not be told of further late runs until one succeeds in time.",
+}
+
+
+def headline(notification: Notification) -> str:
+    job = one_line(notification.job_name)[:120] or notification.job_id
+    org = "" if notification.org == "default" else f"[{notification.org}] "
+    return f"{org}{job} {_HAPPENED[notification.kind]}"
+
+
+def details(notification: Notification) -> str:
+    zone, at = ZoneInfo(notification.timezone), notification.at
+    when = f"{at:%Y-%m-%d %H:%M:%S} UTC"
+    if notification.timezone != "UTC":
+        when = f"{at.astimezone(zone):%Y-%m-%d %H:%M:%S} {zone.key} ({when})"
+    facts = {"Job": notification.job_id, "Org": notification.org, "Run": notification.run_id}
+    lines = [f"{name}: {value}" for name, value in (facts | {"Time": when}).items() if value]
+    return "\n".join([notification.message, "", *lines])
+
+
+def letter(notification: Notification) -> str:
+    advice = f"For more, run: ontick why {notification.job_id} --org {notification.org}"
+    paragraphs = [details(notification), _NEXT.get(notification.kind), advice]
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
