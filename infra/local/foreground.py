@@ -41,6 +41,14 @@ class _Signals:
             raise Interrupted
 
 
+@contextmanager
+def _exiting_on_signal() -> Iterator[None]:
+    try:
+        yield
+    except Interrupted:
+        raise SystemExit(0) from None
+
+
 def say(text: str = "") -> None:
     # The terminal or the pipe may be gone, and the stack must still be stopped in order.
     with suppress(OSError):
@@ -49,11 +57,11 @@ def say(text: str = "") -> None:
 
 @contextmanager
 def foreground(plan: Plan, prepare: Callable[[Path], None] | None = None) -> Iterator[LocalStack]:
-    """A stack with its servers up. A signal ends the block quietly, and nothing outlives it.
+    """A stack with its servers up. A signal exits with status 0, and nothing outlives the block.
 
     `prepare` is called on the folder once it is ours alone.
     """
-    with locked(plan.folder), suppress(Interrupted):
+    with locked(plan.folder), _exiting_on_signal():
         signals = _Signals()
         end_leftovers(plan.folder)
         if prepare:

@@ -105,7 +105,9 @@ def _once(what: str, folder: Path, fetch: Callable[[Path], None]) -> Path:
     return folder
 
 
-def _from_conda(what: str, prefix: Path, spec: str) -> Path:
+def _from_conda(what: str, prefix: Path, spec: str, *, alone: bool = False) -> Path:
+    """`alone` leaves out the packages that it depends on."""
+
     async def fetch(folder: Path) -> None:
         from rattler import Gateway, VirtualPackage, install, solve
 
@@ -117,8 +119,10 @@ def _from_conda(what: str, prefix: Path, spec: str) -> Path:
                 gateway=Gateway(cache_dir=downloads / "index"),
                 virtual_packages=VirtualPackage.detect(),
             )
+            if alone:
+                records = [each for each in records if each.name.normalized == spec.split()[0]]
             megabytes = sum(record.size or 0 for record in records) / 2**20
-            print(f"  {len(records)} packages, {megabytes:.0f} MiB", file=sys.stderr, flush=True)
+            print(f"  {megabytes:.0f} MiB to download", file=sys.stderr, flush=True)
             await install(records, folder, cache_dir=downloads / "packages", show_progress=True)
         except Exception as error:  # rattler's exceptions share no narrower base.
             raise OntickError(
@@ -131,7 +135,9 @@ def _from_conda(what: str, prefix: Path, spec: str) -> Path:
 
 def _resolve_jars(folder: Path) -> None:
     maven = next(_installed("mvn", []), None)
-    maven = maven or _from_conda("Maven", cache_dir() / "maven-3", "maven 3.*") / "bin/mvn"
+    if maven is None:
+        # Alone, or it would bring a second Java.
+        maven = _from_conda("Maven", cache_dir() / "maven-3", "maven 3.*", alone=True) / "bin/mvn"
     command = [str(maven), "--batch-mode", "--update-snapshots", "--strict-checksums"]
     command += ["--file", str(POM), "dependency:copy-dependencies", "-DincludeScope=runtime"]
     errors, files = [], 0

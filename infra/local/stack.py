@@ -128,7 +128,8 @@ class LocalStack:
         end_leftovers(self.plan.folder)
 
     def _launch(self, name: str, *arguments: str) -> Service:
-        env = {**self.plan.environ, **self.addresses, MARK: str(self.plan.folder)}
+        folder = str(self.plan.folder)
+        env = {**self.plan.environ, **self.addresses, MARK: folder, "ONTICK_DATA": folder}
         service = Service(name, self.plan.folder / "logs", arguments, env, self.plan.cwd)
         service.launch()
         return service

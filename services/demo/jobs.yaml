@@ -67,7 +67,12 @@ jobs:
     time_slice: {days: 1}
     back_runs: 4
     sql: select * from orders where placed_at >= ${rd} and placed_at < ${rdEnd}
-    rules: []
+    rules:
+      - {type: row_count, min: 50}
+      - {type: unique, column: id}
+      - {type: not_null, column: customer_id}
+      - {type: range, column: quantity, min: 1, max: 20}
+      - {type: change, max_percent: 50}
 
   - id: take-order
     name: Take one more order

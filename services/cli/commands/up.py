@@ -4,12 +4,13 @@ import asyncio
 import os
 import shlex
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ....infra.paths import ENV_FILE, default_data_dir
+from . import worker
 
 if TYPE_CHECKING:
     from ....infra.local.stack import LocalStack
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 
 _SLOTS = {
     "--slots": "runs at once, for each org",
-    "--render-slots": "PDF and PNG reports at once",
-    "--delivery-slots": "deliveries at once",
+    "--render-slots": "PDF and PNG reports at once, for each org",
+    "--delivery-slots": "deliveries of reports at once, for each org",
 }
 
 
@@ -32,20 +33,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--infra-only", action="store_true", help="run only Kafka and PostgreSQL, and no service"
     )
-    worker = parser.add_argument_group("the worker")
-    worker.add_argument(
+    group = parser.add_argument_group("the worker")
+    group.add_argument(
         "--import",
         dest="imports",
         action="append",
         default=[],
         metavar="MODULE",
-        help="a module with @ontick.task functions; repeatable",
+        help="a module or .py file with @ontick.task functions; repeatable",
     )
-    worker.add_argument(
+    group.add_argument(
         "--org", action="append", default=[], help="serve only this org; repeatable (default: all)"
     )
     for flag, meaning in _SLOTS.items():
-        worker.add_argument(flag, type=int, metavar="N", help=meaning)
+        group.add_argument(flag, type=int, metavar="N", help=meaning)
 
 
 def run(args: Namespace) -> int:
@@ -122,7 +123,12 @@ async def _admin_token(settings: "Settings", kept: Path) -> str:
 def _worker_arguments(args: Namespace) -> list[str]:
     slots = {flag: getattr(args, flag[2:].replace("-", "_")) for flag in _SLOTS}
     given = [f"{flag}={value}" for flag, value in slots.items() if value is not None]
-    return given + [f"--import={module}" for module in args.imports]
+    given += [f"--import={module}" for module in args.imports]
+    # The worker's own parser refuses a bad value now, rather than once all else has started.
+    parser = ArgumentParser("ontick up", usage=SUPPRESS)
+    worker.add_arguments(parser)
+    parser.parse_args([*given, *(f"--org={org}" for org in args.org)])
+    return given
 
 
 def _summary(stack: "LocalStack", own: "Settings", link: str | None) -> dict[str, str]:

@@ -1,0 +1,85 @@
+"""Installed outside the checkout and run by an ordinary user, ontick runs the example project."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from ontick.infra.local.account import hand_over, reachable, unprivileged
+from ontick.infra.local.programs import java, kafka_jars, postgres_programs
+from support.stack import until
+from support.up import ROOT, Home
+
+
+def call(*command):
+    done = subprocess.run(command, capture_output=True, text=True, umask=0o022)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def pip(venv, *args):
+    call(sys.executable, "-m", "pip", "--python", venv / "bin/python", *args)
+
+
+@pytest.fixture(scope="module")
+def place():
+    """Unlike pytest's own temporary folders, this one is open to other accounts."""
+    with tempfile.TemporaryDirectory(prefix="ontick-installed-") as folder:
+        os.chmod(folder, 0o755)
+        yield Path(folder).resolve()
+
+
+@pytest.fixture(scope="module")
+def venv(place):
+    """With ontick's own dependencies, and none of the extras."""
+    python = sys.executable
+    if not reachable(Path(python)):
+        python = shutil.which("python3", path=os.defpath)
+    call(python, "-m", "venv", "--without-pip", place / "venv")
+    return place / "venv"
+
+
+def built_wheel(place):
+    # By way of the source archive, so that what it lacks is noticed too.
+    call(sys.executable, "-m", "build", "--outdir", place / "dist", ROOT)
+    return next((place / "dist").glob("*.whl"))
+
+
+def git_url(place):
+    return f"git+{ROOT.as_uri()}"
+
+
+@pytest.fixture(params=[built_wheel, git_url])
+def user(request, place, venv):
+    pip(venv, "uninstall", "--yes", "ontick")
+    pip(venv, "install", request.param(place))
+    home = Home(place / request.param.__name__, [str(venv / "bin/ontick")], unprivileged())
+    shutil.copytree(ROOT / "examples", home.project, dirs_exist_ok=True)
+    # The programs are lent, so that the test does not download them again.
+    home.env["ONTICK_CACHE"] = str(home.folder / "cache")
+    shutil.copytree(kafka_jars(), home.folder / "cache" / kafka_jars().name)
+    home.env["PATH"] = f"{java().parent}:{postgres_programs()}:{os.defpath}"
+    hand_over(home.folder)
+    yield home
+    home.close()
+
+
+async def test_up_runs_the_example_project(user):
+    up = user.up("--import", "tasks")
+    user.cli("apply", "jobs.yaml")
+    user.cli("run", "visits", "--wait")
+    user.cli("run", "hello", "--wait")
+
+    def succeeded():
+        runs = json.loads(user.cli("runs", "--json"))
+        return {(run["job_id"], run["trigger"]) for run in runs if run["status"] == "succeeded"}
+
+    await until(lambda: succeeded() >= {("hello", "schedule"), ("visits-report", "after")})
+    report = next((user.project / "reports").glob("*.csv")).read_text("utf-8-sig").splitlines()
+    assert (report[0], len(report)) == ("day,visitors", 15)
+    await until(lambda: "Hello, world" in up.log)
+    assert up.stop(90) == 0
