@@ -9,9 +9,16 @@ from contextlib import contextmanager
 import uvicorn
 
 from ...infra.errors import OntickError
+from ...infra.postgres import connect, pool
 from ...infra.runtime import Lifecycle, Role
 from ...infra.settings import Settings
-from .app import open_app
+from ...projections import reads
+from ...projections.migrate import migrate
+from ..client import Client
+from . import tokens
+from .app import make_app
+from .backend import Backend
+from .problems import Problem
 
 log = logging.getLogger(__name__)
 
@@ -25,28 +32,43 @@ class _Server(uvicorn.Server):
 
 def web_role(host: str, port: int) -> Role:
     async def run_web(settings: Settings, life: Lifecycle) -> None:
-        with _listen(host, port) as listener:
-            async with open_app(settings, life) as app:
-                # No access log of uvicorn's: it would write whatever a query string holds.
-                config = uvicorn.Config(
-                    app,
-                    lifespan="off",
-                    ws="none",
-                    log_config=None,
-                    access_log=False,
-                    server_header=False,
-                    timeout_graceful_shutdown=5,
-                )
-                server = _Server(config)
-                serving = asyncio.create_task(server.serve([listener]))
+        life.health.unready("web", "starting")
+        async with connect(settings) as connection:
+            await migrate(connection)
+            await tokens.migrate(connection)
+        async with pool(settings) as connections, Client(settings) as client:
+            backend = Backend(settings, life, connections, client)
+            with _listen(host, port) as listener:
                 log.info("serving the console and the API", extra={"host": host, "port": port})
-                while not (life.stopping.is_set() or serving.done()):
-                    life.health.beat("web")
-                    await life.pause(1)
-                server.should_exit = True
-                await serving
+                await _serve(backend, listener)
 
     return run_web
+
+
+async def _serve(backend: Backend, listener: socket.socket) -> None:
+    # No access log of uvicorn's: it would write whatever a query string holds.
+    config = uvicorn.Config(
+        make_app(backend),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=5,
+    )
+    server, life = _Server(config), backend.life
+    serving = asyncio.create_task(server.serve([listener]))
+    while not (life.stopping.is_set() or serving.done()):
+        life.health.beat("web")
+        try:
+            await backend.ask(reads.fetch, "SELECT 1")
+            life.health.ready("web")
+        except Problem as problem:
+            life.health.unready("web", str(problem))
+        await life.pause(5)
+    server.should_exit = True
+    await backend.forecasts.close()
+    await serving
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,4 +1,4 @@
-"""API tokens. They live in the schema `ontick_auth`, which is no projection and is never rebuilt."""
+"""API tokens. Their schema, `ontick_auth`, is no projection, and is never rebuilt."""
 
 import secrets
 from datetime import datetime
@@ -6,11 +6,11 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Literal, get_args
 
-from asyncpg import Connection
 from msgspec import Struct
 
 from ...events.fields import ID
 from ...infra.errors import OntickError
+from ...infra.postgres import Connection
 
 Access = Literal["viewer", "editor", "admin"]
 ROLES: tuple[Access, ...] = get_args(Access)

@@ -1,0 +1,50 @@
+"""A route for each list that can be paged through."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from ....projections import reads
+from ..backend import Caller, Served, found
+from ..limits import MAX_PAGE_ROWS
+from ..listings import LISTINGS, TRANSITIONS, Listing, Page, page
+from .answers import Json, answers
+from .routes import IN_ORG, ORG
+
+router = APIRouter(prefix=ORG, dependencies=IN_ORG)
+
+
+class Paging(BaseModel):
+    # A misspelt filter must not quietly return everything.
+    model_config = ConfigDict(extra="forbid")
+
+    limit: int = Field(100, ge=1, le=MAX_PAGE_ROWS)
+    cursor: str | None = Field(None, description="The `next` of the page before.")
+
+
+def _add(name: str, listing: Listing) -> None:
+    fields: dict[str, Any] = {
+        field: (each.type | None, None) for field, each in listing.filters.items()
+    }
+
+    async def read(backend: Served, token: Caller, query: Paging) -> Json:
+        return Json(await backend.ask(page, listing, token.org, **dict(query)))
+
+    model: Any = create_model(listing.view, __base__=Paging, **fields)
+    read.__annotations__["query"] = Annotated[model, Query()]
+    router.get(f"/{name}", name=listing.view, summary=listing.summary, responses=answers(Page))(
+        read
+    )
+
+
+for _name, _listing in LISTINGS.items():
+    _add(_name, _listing)
+
+
+@router.get("/runs/{run_id}/transitions", summary=TRANSITIONS.summary, responses=answers(Page))
+async def transitions(
+    backend: Served, token: Caller, run_id: str, query: Annotated[Paging, Query()]
+) -> Json:
+    found(await backend.ask(reads.run, token.org, run_id), "run", run_id)
+    return Json(await backend.ask(page, TRANSITIONS, token.org, run_id=run_id, **dict(query)))

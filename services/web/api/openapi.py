@@ -1,0 +1,34 @@
+"""Completes the OpenAPI document with what FastAPI cannot see: the token, bodies and records."""
+
+from typing import Any
+
+import msgspec
+from pydantic import TypeAdapter
+
+from ....events.commands import UserCommand
+from ....events.records import Result, RunStatus
+from ....events.schemas import InputSchemas
+from ....projections.why import Explanation
+from ..cron_words import CronPreview
+from ..listings import Page
+from ..problems import Refusal
+from ..tokens import Token
+from .answers import REFERENCE, content
+
+_ANSWERS = (Result, RunStatus, Explanation, CronPreview, Page, Refusal, Token)
+
+
+def describe(document: dict[str, Any]) -> None:
+    _, answers = msgspec.json.schema_components(_ANSWERS, ref_template=REFERENCE)
+    command = TypeAdapter(UserCommand).json_schema(
+        ref_template=REFERENCE.format(name="{model}"), schema_generator=InputSchemas
+    )
+    document["security"] = [{"token": []}]
+    document["components"] = {
+        "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        "schemas": answers | command.pop("$defs") | {"Command": command},
+    }
+    for path in document["paths"].values():
+        for operation in path.values():
+            operation["responses"].pop("422", None)
+            operation["responses"]["default"] = {"description": "An error", **content("Refusal")}

@@ -1,0 +1,81 @@
+"""Sends a token's commands: only those that its role allows, and always in its own name."""
+
+import asyncio
+import logging
+import secrets
+from contextlib import suppress
+from typing import Any
+
+from ...events.commands import COMMAND_TYPES
+from ...events.records import Result
+from ...infra.errors import Unreachable
+from ..client import NoAnswer
+from .backend import Backend
+from .problems import Problem
+from .tokens import Access, Token
+
+log = logging.getLogger(__name__)
+
+ANSWER_SECONDS = 15
+_PROJECTED_SECONDS = 3
+# By the first word of a command's type. Any other command needs an admin.
+_EDITORS = ("job", "query", "run", "notification")
+
+
+def require(token: Token, role: Access, action: str) -> None:
+    if not token.has(role):
+        raise Problem("forbidden", f"{action} needs the {role} role; this token's is {token.role}")
+
+
+async def send(backend: Backend, token: Token, body: dict[str, Any]) -> Result:
+    (result,) = await send_all(backend, token, [body])
+    return result
+
+
+async def send_all(backend: Backend, token: Token, bodies: list[dict[str, Any]]) -> list[Result]:
+    """Returns once the views show the change, so that the caller's next read does too."""
+    for body in bodies:
+        await _authorize(backend, token, body)
+    commands = [body | {"org": token.org, "actor": token.user} for body in bodies]
+    for command in commands:
+        if command.get("command_id") is None:
+            command["command_id"] = secrets.token_hex(12)
+    last_id = str(commands[-1]["command_id"])
+    try:
+        results = await backend.client.send_all(commands, timeout=ANSWER_SECONDS)
+    except NoAnswer:
+        message = (
+            f"Kafka took the command, but no scheduler answered in {ANSWER_SECONDS} s; "
+            "it will take effect when one runs"
+        )
+        raise Problem("unavailable", message, command_id=last_id) from None
+    except Unreachable as error:
+        log.warning("Kafka did not answer", extra={"error": str(error)})
+        message = "Kafka is not answering, so the command may not have been taken"
+        raise Problem("unavailable", message, command_id=last_id) from None
+    if results[-1].ok:
+        backend.forecasts.outdate(token.org)
+        await _projected(backend, results[-1])
+    return results
+
+
+async def _authorize(backend: Backend, token: Token, body: dict[str, Any]) -> None:
+    kind = str(body.get("type"))[:60]
+    family = kind.partition(".")[0]
+    if family in ("worker", "clock"):
+        raise Problem("forbidden", f"{family}.* messages are not accepted over HTTP", "type")
+    if kind == "notification.read" and not token.has("editor"):
+        note = await backend.row("notification", token.org, str(body.get("notification_id")))
+        if note and note["recipient"] == token.user:
+            return
+    # The client refuses an unknown type, with a suggestion.
+    require(token, "admin" if kind in COMMAND_TYPES and family not in _EDITORS else "editor", kind)
+
+
+async def _projected(backend: Backend, result: Result) -> None:
+    # The command has taken effect, so a slow or absent database must not make it look failed.
+    with suppress(TimeoutError, Problem):
+        async with asyncio.timeout(_PROJECTED_SECONDS):
+            pause = 0.005
+            while not await backend.row("command_result", result.org, result.command_id, result.at):
+                await asyncio.sleep(pause := min(pause * 1.5, 0.2))

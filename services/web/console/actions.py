@@ -1,0 +1,87 @@
+"""The console's buttons. Each sends a command, and goes back with a toast."""
+
+from typing import Any, NamedTuple
+
+from fastapi import APIRouter, Response
+
+from ....events.jobs import DATED_KINDS
+from ....events.records import Result
+from ....projections import reads
+from .. import commands
+from ..backend import Backend, Caller, Served, found
+from ..limits import MAX_PAGE_ROWS
+from ..listings import LISTINGS, page
+from ..problems import Problem
+from ..tokens import Token
+from .posting import Form
+from .rendering import redirect
+
+router = APIRouter()
+
+
+class _Action(NamedTuple):
+    command: dict[str, Any]
+    target: str
+    toast: str
+
+
+_ACTIONS = {
+    "run": _Action({"type": "job.run"}, "job_id", "Queued a run of {}."),
+    "full-reload": _Action(
+        {"type": "job.run", "full_refresh": True}, "job_id", "Queued a full reload of {}."
+    ),
+    "pause": _Action({"type": "job.pause"}, "job_id", "Paused {}."),
+    "resume": _Action({"type": "job.resume"}, "job_id", "Resumed {}."),
+    "cancel": _Action({"type": "job.cancel"}, "job_id", "Canceling the unfinished runs of {}."),
+    "take-over": _Action({"type": "job.transfer"}, "job_id", "You now own {}."),
+    "remove": _Action({"type": "job.delete"}, "job_id", "Removed {}."),
+    "cancel-run": _Action({"type": "run.cancel"}, "run_id", "Canceling the run."),
+    "remove-query": _Action({"type": "query.delete"}, "query_id", "Removed {}."),
+    "read": _Action({"type": "notification.read"}, "notification_id", "Marked as read."),
+}
+
+
+@router.post("/actions")
+async def act(backend: Served, token: Caller, form: Form) -> Response:
+    name, target, back = (form.get(field, "") for field in ("action", "target", "back"))
+    if name == "read-all":
+        return await _read_all(backend, token, back)
+    if name == "rerun":
+        command = await _rerun(backend, token, target)
+        toast = f"Queued a rerun of {command['job_id']}."
+    elif action := _ACTIONS.get(name):
+        command, toast = action.command | {action.target: target}, action.toast.format(target)
+    else:
+        raise Problem("invalid", "there is no such action")
+    result = await commands.send(backend, token, command)
+    return _outcome(result, toast, form.get("then", back) if result.ok else back)
+
+
+async def _rerun(backend: Backend, token: Token, run_id: str) -> dict[str, Any]:
+    commands.require(token, "editor", "job.run")
+    run = found(await backend.ask(reads.run, token.org, run_id), "run", run_id)
+    dates = ("run_date", "run_date_end") if run["kind"] in DATED_KINDS else ()
+    return {"type": "job.run"} | {name: run[name] for name in ("job_id", "full_refresh", *dates)}
+
+
+async def _read_all(backend: Backend, token: Token, back: str) -> Response:
+    unread = await backend.ask(
+        page,
+        LISTINGS["notifications"],
+        token.org,
+        limit=MAX_PAGE_ROWS,
+        recipient=token.user,
+        unread=True,
+    )
+    marks = [
+        {"type": "notification.read", "notification_id": note["notification_id"]}
+        for note in unread.items
+    ]
+    if not marks:
+        return redirect(back, "Nothing is unread.")
+    results = await commands.send_all(backend, token, marks)
+    return _outcome(results[-1], f"Marked {len(marks):,} as read.", back)
+
+
+def _outcome(result: Result, toast: str, path: str) -> Response:
+    return redirect(path, toast if result.ok else f"Not done: {result.message}", ok=result.ok)

@@ -1,0 +1,79 @@
+"""Pages, redirects and the toast that follows one."""
+
+import re
+from pathlib import Path
+from urllib.parse import quote, unquote, urlencode
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from ....events.run_status import LABELS
+from ..backend import backend_of
+from ..cron_words import cron_words
+from ..problems import Problem
+from ..sessions import csrf_of
+from .wording import FILTERS
+
+SESSION_COOKIE = "ontick_session"
+_TOAST_COOKIE = "ontick_toast"
+
+_TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.filters |= {function.__name__: function for function in (*FILTERS, cron_words)}
+_TEMPLATES.globals["LABELS"] = LABELS
+
+
+def bare_page(template: str, status: int = 200, /, **values: object) -> Response:
+    return HTMLResponse(_TEMPLATES.get_template(f"{template}.html").render(values), status)
+
+
+async def render(
+    request: Request, template: str, status: int = 200, /, **values: object
+) -> Response:
+    """A page for someone who is signed in."""
+    token = request.state.token
+    (frame,) = await backend_of(request).rows("frame", token.org, token.user)
+    # A refresh in the background must leave the toast for the page that it was meant for.
+    toast = "" if "x-ontick-live" in request.headers else request.cookies.get(_TOAST_COOKIE, "")
+
+    def link(**changes: object) -> str:
+        query = {**request.query_params, **changes}
+        kept = urlencode({name: value for name, value in query.items() if value})
+        return quote(request.scope["path"]) + (f"?{kept}" if kept else "")
+
+    common = {
+        "token": token,
+        "editor": token.has("editor"),
+        "csrf": csrf_of(request.cookies[SESSION_COOKIE]),
+        "toast": unquote(toast).partition(":"),
+        "asked": dict(request.query_params),
+        "link": link,
+    }
+    response = bare_page(template, status, **frame | common | values)
+    if toast:
+        response.delete_cookie(_TOAST_COOKIE)
+    return response
+
+
+def redirect(path: str, toast: str = "", *, ok: bool = True) -> Response:
+    """To a path on this server; anything else, which a form could name, goes to the first page."""
+    response = RedirectResponse(path if re.fullmatch(r"/\w[!-~]*", path) else "/jobs", 303)
+    if toast:
+        value = quote(f"{'good' if ok else 'bad'}:{toast[:300]}", safe="")
+        response.set_cookie(_TOAST_COOKIE, value, max_age=30, httponly=True)
+    return response
+
+
+def problem_page(request: Request, problem: Problem) -> Response:
+    if problem.status != 401:
+        return bare_page("problem", problem.status, refusal=problem.refusal)
+    query = request.scope["query_string"].decode("latin-1")
+    back = quote(request.scope["path"]) + (f"?{query}" if query else "")
+    return bare_page("sign_in", 401, back=back if request.method == "GET" else "", mistake="")

@@ -1,0 +1,114 @@
+"""The templates' filters: times, durations and addresses, as the console writes them."""
+
+import json
+from datetime import UTC, datetime
+from urllib.parse import quote
+from zoneinfo import ZoneInfo
+
+from jinja2 import pass_context
+from jinja2.runtime import Context
+from markupsafe import Markup
+
+from ....events.times import format_time
+from ....projections.reads import Row
+
+_UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
+_STAGES = {
+    "wait": "created_at",
+    "run": "started_at",
+    "delivery queue": "delivery_queued_at",
+    "deliver": "delivery_started_at",
+}
+
+
+@pass_context
+def local(context: Context, at: datetime, pattern: str) -> str:
+    return at.astimezone(ZoneInfo(context["timezone"])).strftime(pattern)
+
+
+@pass_context
+def moment(context: Context, at: datetime | None) -> str:
+    """In the org's zone, with UTC on hover."""
+    if at is None:
+        return ""
+    year = "" if at.year == datetime.now(UTC).year else " %Y"
+    return _time(at, local(context, at, f"%-d %b{year}, %H:%M:%S"))
+
+
+def ago(at: datetime) -> str:
+    seconds = (datetime.now(UTC) - at).total_seconds()
+    whole = [f"{seconds // size:.0f} {unit} ago" for size, unit in _UNITS[:3] if seconds >= size]
+    return _time(at, whole[0] if whole else "just now")
+
+
+def _time(at: datetime, text: str) -> str:
+    markup = Markup('<time datetime="{}" title="{}">{}</time>')
+    return markup.format(format_time(at), f"{at:%Y-%m-%d %H:%M:%S} UTC", text)
+
+
+def run_date(at: datetime) -> str:
+    """In UTC, because that is the value that the job's SQL sees."""
+    return f"{at:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 59.95:
+        return f"{seconds * 1000:.0f} ms" if 0 < seconds < 1 else f"{round(seconds, 1):g} s"
+    rest, parts = round(seconds), []
+    # Hours, not days: capacity and uptime are counted in hours.
+    for size, unit in _UNITS[1:]:
+        count, rest = divmod(rest, size)
+        if count or parts:
+            parts.append(f"{count:,} {unit}" if count else "")
+    return " ".join(parts[:2]).strip()
+
+
+def elapsed(since: datetime) -> str:
+    return duration(max(0, round((datetime.now(UTC) - since).total_seconds())))
+
+
+def number(value: int | None) -> str:
+    return "" if value is None else f"{value:,}"
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def segment(name: str) -> str:
+    """An id in a path. `.` and `..` are ids too, which a browser would take for folders."""
+    return f"~{name}" if name in (".", "..") else quote(name, safe="")
+
+
+def id_of(path_segment: str) -> str:
+    return path_segment.removeprefix("~")
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def stages(run: Row) -> list[tuple[str, float | None]]:
+    """Each stage that the run has reached, with its seconds once it is over."""
+    reached = [(name, run[column]) for name, column in _STAGES.items() if run[column]]
+    ends = [at for _, at in reached[1:]] + [run["finished_at"]]
+    return [
+        (name, end and max(0.0, (end - start).total_seconds()))
+        for (name, start), end in zip(reached, ends, strict=True)
+    ]
+
+
+def null_shares(profile: list[Row], name: str) -> list[float]:
+    return [
+        sum(each["nulls"] for each in day["columns"] if each["name"] == name)
+        / max(1, day["row_count"])
+        for day in profile
+    ]
+
+
+FILTERS = (
+    *(local, moment, ago, run_date, duration, elapsed),
+    *(number, words, segment, as_json, stages, null_shares),
+)

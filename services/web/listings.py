@@ -1,0 +1,156 @@
+"""The lists that can be paged through. A page starts after a key, so a deep one is no slower."""
+
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Mapping
+from datetime import datetime
+from types import GenericAlias
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from ...events.fields import Time
+from ...events.records import Kind, NotificationKind, SkipReason, Status, Trigger, WaitReason
+from ...infra.postgres import Connection
+from ...projections import reads
+from .problems import Problem
+
+
+class Filter(NamedTuple):
+    type: Any = str
+    # With ? for the value. By default, the column of the filter's name equals it.
+    test: str | None = None
+
+
+class Listing(NamedTuple):
+    view: str
+    summary: str
+    key: Mapping[str, type]
+    filters: Mapping[str, Filter]
+    newest_first: bool = False
+
+
+class Page(msgspec.Struct):
+    items: list[dict[str, Any]]
+    # The `cursor` of the next page; null on the last.
+    next: str | None
+
+
+def _journal(view: str, what: str, **filters: Filter) -> Listing:
+    return Listing(view, f"{what}, newest first", {"ordinal": int}, filters, newest_first=True)
+
+
+_TEXT = Filter()
+_JOB_STATE = """CASE ?::text
+    WHEN 'failing' THEN failing
+    WHEN 'paused' THEN NOT active OR NOT published
+    ELSE validation_error IS NOT NULL
+        OR active AND published IS NOT false AND cron <> '' AND next_run_at IS NULL
+END"""
+
+LISTINGS = {
+    "jobs": Listing(
+        "jobs",
+        "Jobs, by id",
+        {"job_id": str},
+        {
+            "search": Filter(
+                test="""strpos(lower(job_id || ' ' || name COLLATE "default"), lower(?)) > 0"""
+            ),
+            "kind": Filter(Kind),
+            "state": Filter(Literal["failing", "paused", "invalid"], _JOB_STATE),
+            "agent": _TEXT,
+            "owner": _TEXT,
+        },
+    ),
+    "runs": Listing(
+        "runs",
+        "Runs, newest first",
+        {"created_at": datetime, "ordinal": int},
+        {
+            "job_id": _TEXT,
+            "status": Filter(Status),
+            "kind": Filter(Kind),
+            "trigger": Filter(Trigger),
+            "since": Filter(Time, "created_at >= ?"),
+            "until": Filter(Time, "created_at < ?"),
+        },
+        newest_first=True,
+    ),
+    "queue": Listing(
+        "run_queue",
+        "Unfinished runs, in line order",
+        {"position": int},
+        {"job_id": _TEXT, "status": Filter(Status), "wait_reason": Filter(WaitReason)},
+    ),
+    "queries": Listing("saved_queries", "Saved queries, by id", {"query_id": str}, {}),
+    "agents": Listing("agents", "Agents, by id", {"agent_id": str}, {}),
+    "workers": Listing("workers", "Workers, by id", {"worker": str}, {"agent_id": _TEXT}),
+    "agent-uptime": _journal("agent_uptime", "Elastic agents' spells of uptime", agent_id=_TEXT),
+    "notifications": _journal(
+        "notifications",
+        "Notifications",
+        job_id=_TEXT,
+        recipient=_TEXT,
+        kind=Filter(NotificationKind),
+        unread=Filter(bool, "(read_at IS NULL) = ?"),
+    ),
+    "skipped-occurrences": _journal(
+        "skipped_occurrences", "Skips", job_id=_TEXT, reason=Filter(SkipReason)
+    ),
+    "job-changes": _journal("job_changes", "Changes to jobs", job_id=_TEXT),
+    "quality-results": _journal("quality_results", "Quality results", job_id=_TEXT, run_id=_TEXT),
+    "command-results": _journal(
+        "command_results", "Commands' results", command_id=_TEXT, job_id=_TEXT, ok=Filter(bool)
+    ),
+}
+TRANSITIONS = Listing("run_transitions", "A run's changes", {"seq": int}, {"run_id": _TEXT})
+
+
+async def page(
+    connection: Connection,
+    listing: Listing,
+    org: str,
+    *,
+    limit: int,
+    cursor: str | None = None,
+    **filters: object,
+) -> Page:
+    """A filter of None does not apply. All SQL text comes from the table above."""
+    args: list[object] = [org, limit + 1]
+    tests, key = ["org = $1"], ", ".join(listing.key)
+
+    def bind(value: object) -> str:
+        args.append(value)
+        return f"${len(args)}"
+
+    for name, value in filters.items():
+        if value is not None:
+            tests.append((listing.filters[name].test or f"{name} = ?").replace("?", bind(value)))
+    if cursor:
+        last = ", ".join(map(bind, _key_of(cursor, listing)))
+        tests.append(f"({key}) {'<' if listing.newest_first else '>'} ({last})")
+    order = ", ".join(f"{column} DESC" for column in listing.key) if listing.newest_first else key
+    query = (
+        f"SELECT * FROM ontick.{listing.view} WHERE {' AND '.join(tests)} ORDER BY {order} LIMIT $2"
+    )
+    rows = await reads.fetch(connection, query, *args)
+    following = _cursor_of(rows[limit - 1], listing) if len(rows) > limit else None
+    return Page([public(row) for row in rows[:limit]], following)
+
+
+def public(row: reads.Row) -> reads.Row:
+    """Without the columns that are about the log, which orgs share."""
+    return {name: value for name, value in row.items() if name not in ("ordinal", "partition")}
+
+
+def _cursor_of(row: reads.Row, listing: Listing) -> str:
+    key = msgspec.msgpack.encode([row[column] for column in listing.key])
+    return urlsafe_b64encode(key).decode().rstrip("=")
+
+
+def _key_of(cursor: str, listing: Listing) -> tuple[object, ...]:
+    shape: Any = GenericAlias(tuple, tuple(listing.key.values()))
+    try:
+        return tuple(msgspec.msgpack.decode(urlsafe_b64decode(cursor + "=="), type=shape))
+    except (ValueError, msgspec.DecodeError):
+        raise Problem("invalid", "cursor: is not one that this list gave", "cursor") from None
