@@ -12,7 +12,6 @@ from itertools import count
 from ...events.times import FOREVER
 from ...events.work import (
     AnyWorkerMessage,
-    Attempt,
     Heartbeat,
     Join,
     Leave,
@@ -38,7 +37,9 @@ class Fleet:
         # The one worker of each elastic agent, and when those that are booting will report in.
         self.elastic: dict[Key, WorkerSpec] = {}
         self.booting: dict[Key, datetime] = {}
-        self.boot_seconds = dict(boot_seconds)
+        self.boot_seconds = boot_seconds
+        # For the other agents. None: they never boot.
+        self.usual_boot_seconds: float | None = None
         self.outbox: deque[AnyWorkerMessage] = deque()
         # The unfinished runs, numbered from the oldest.
         self.ages: dict[str, int] = {}
@@ -77,8 +78,9 @@ class Fleet:
     def provision(self, request: Provision) -> None:
         key = request.org, request.agent
         if request.action == "start":
-            if request.agent in self.boot_seconds:
-                self.booting[key] = after(request.at, self.boot_seconds[request.agent])
+            seconds = self.boot_seconds.get(request.agent, self.usual_boot_seconds)
+            if seconds is not None:
+                self.booting[key] = after(request.at, seconds)
             return
         self.booting.pop(key, None)
         for worker in list(self.up.values()):
@@ -116,21 +118,19 @@ class Fleet:
             self.remove(worker, announced=False)
             return
         for attempt in orders.stop:
-            self._stop(worker, attempt, now)
+            if attempt in worker.holding:
+                self.stop(worker, worker.holding[attempt], now)
         if orders.assign:
             claims = [(each.run_id, each.attempt) for each in orders.assign]
             for claim, assignment in zip(claims, orders.assign, strict=True):
-                worker.holding[claim] = Work(claim, assignment.job_id, assignment.job)
+                worker.holding[claim] = Work(claim, assignment.job)
             self.outbox.append(Report(org=orders.org, worker=worker.id, claims=claims))
         for attempt in orders.grant:
             work = worker.holding[attempt]
             worker.begin(work, self._behaviours(orders.org, attempt[0]), now)
             self.expect(worker, work)
 
-    def _stop(self, worker: VirtualWorker, attempt: Attempt, now: datetime) -> None:
-        work = worker.holding.get(attempt)
-        if work is None:
-            return
+    def stop(self, worker: VirtualWorker, work: Work, now: datetime) -> None:
         if work.due == now:
             # Its own report is already on the way, and if that is its outcome, it stands.
             work.stopping = True

@@ -36,7 +36,6 @@ class Work:
     """One attempt, from its assignment until its last update."""
 
     attempt: Attempt
-    job_id: str
     definition: Raw
     behaviour: Behaviour | None = None
     # The last status that it had, or was reported to have.
@@ -88,12 +87,14 @@ class VirtualWorker:
     def stop(self, work: Work) -> Update:
         return self._end(work, Update(*work.attempt, "stopped"))
 
-    def queue_delivery(self, work: Work) -> None:
+    def queue_delivery(self, work: Work) -> bool:
+        """Returns whether it has a delivery slot at once."""
         work.status = "delivery_queued"
         if self._undelivered or len(self._delivering) >= self.spec.delivery_slots:
             self._undelivered.append(work)
         else:
             self._delivering.add(work)
+        return work in self._delivering
 
     def next_delivery(self) -> Work | None:
         """The waiting report, if any, that gets a delivery slot which has come free."""

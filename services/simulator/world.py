@@ -55,7 +55,7 @@ class World:
 
     def advance(self, to: datetime) -> None:
         """Goes to an instant: its reports have come, and its tick has not."""
-        while self.step(to):
+        while self._step(to):
             pass
 
     def run_until(self, end: datetime) -> None:
@@ -64,7 +64,7 @@ class World:
         if self._next_tick == end:
             self._tick()
 
-    def step(self, to: datetime) -> bool:
+    def _step(self, to: datetime) -> bool:
         """Does the next thing that `advance` would. Returns False once there is none."""
         if to < self.now:
             raise ValueError(f"the clock is at {self.now}, and cannot go back to {to}")
@@ -170,9 +170,13 @@ class World:
                 # In place of a heartbeat every five seconds, which would make idle time cost.
                 self.core.set_heard(message.org, message.worker, FOREVER)
 
-    def _feed(self, item: intake.Input) -> None:
-        out, fleet = Output(), self.fleet
+    def decide(self, item: intake.Input) -> Output:
+        out = Output()
         self.core.handle(item, self.now, out)
+        return out
+
+    def _feed(self, item: intake.Input) -> None:
+        out, fleet = self.decide(item), self.fleet
         self.journal.add(out)
         for record in out.statuses:
             if record.seq == 1:
