@@ -59,9 +59,9 @@ class Limits:
             return False
         most = self._settings.large_run_seconds
         seconds = job.full_seconds if run.record.full_refresh else job.seconds
-        if most is None:
-            return True
-        return not run.record.full_refresh if seconds is None else seconds <= most
+        if seconds is None:
+            return not run.record.full_refresh
+        return most is None or seconds <= most
 
 
 def is_metered(run: Run, job: Job) -> bool:
