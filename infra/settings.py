@@ -158,8 +158,12 @@ def _local_stack() -> dict[str, Any]:
 
 def _read_file(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text("utf-8-sig")) | {"config": path.resolve()}
+        text = path.read_text("utf-8-sig")
+        return tomllib.loads(text) | {"config": path.resolve()}
     except OSError as error:
         raise OntickError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise OntickError(f"{path}: this is not UTF-8; save the file as UTF-8") from None
     except ValueError as error:
-        raise OntickError(f"{path}: {error}") from None
+        hint = "; the file has a no-break space (U+00A0)" if "\xa0" in text else ""
+        raise OntickError(f"{path}: {error}{hint}") from None

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections import Counter
 from contextlib import suppress
+from itertools import islice
 
 from ...infra import postgres
 from ...infra.errors import OntickError
@@ -10,7 +11,7 @@ from ...infra.settings import Settings
 from ...projections import reads
 from ..client import Client
 from ..manifest.manifest import Manifest, read_manifest, refuse
-from ..manifest.plan import Action, Change, Stored, plan, read_stored
+from ..manifest.plan import Action, Change, Stored, dangling, plan, read_stored
 from .options import settings_of
 from .output import counted, print_json, say, warn
 from .reading import catch_up
@@ -48,6 +49,8 @@ async def apply(args: Namespace, settings: Settings, manifest: Manifest) -> int:
         changes = plan(manifest, stored, prune=args.prune)
     except OntickError as error:
         raise OntickError(f"{error}\nNothing was sent.") from None
+    for _, message in islice(dangling(changes, stored) if stored else (), _MOST_LINES):
+        warn(f"warning: {message}")
     if not args.dry_run:
         async with Client(settings) as client:
             await _send(client, changes, args.timeout)
@@ -100,8 +103,7 @@ def _rejected(change: Change) -> bool:
 
 
 def _in_a_cycle(change: Change) -> bool:
-    field = change.result.field if change.result else None
-    return (field or "").removeprefix("job.").startswith(("after_any", "built_on"))
+    return change.result is not None and change.result.field in ("job.after_any", "job.built_on")
 
 
 def _as_json(change: Change) -> dict[str, object]:

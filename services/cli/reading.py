@@ -12,13 +12,14 @@ from ...infra import kafka, postgres
 from ...infra.errors import OntickError
 from ...infra.postgres import Connection
 from ...infra.settings import Settings
-from ...infra.topics import Topics, admin_client
+from ...infra.topics import Topics
 from ...projections import reads
 from .output import warn
 
 # How long a projector may make no progress, and how long one that does is waited for.
 STALL_SECONDS = 3
 CATCH_UP_SECONDS = 15
+_BEHIND = "the database is behind the scheduler; is `ontick serve projector` keeping up?"
 
 
 @asynccontextmanager
@@ -32,41 +33,43 @@ async def fresh_database(settings: Settings) -> AsyncIterator[Connection]:
 
 async def catch_up(connection: Connection, settings: Settings, orgs: Sequence[str]) -> str | None:
     """Waits until the views hold all that has been decided for the orgs, or says why not."""
+    rows = await reads.projection_status(connection)
+    if not rows:
+        return _BEHIND
     try:
-        ends = await _ends_of_events(settings, orgs)
+        ends = await _ends_of_events(settings, Topics(settings.prefix, len(rows)), orgs)
     except OntickError as error:
-        await reads.projection_status(connection)
         return str(error)
     began = moved = time.monotonic()
-    least = None
-    while True:
-        rows = await reads.projection_status(connection)
-        done = {row["partition"]: row["next_offset"] for row in rows}
+    least, checks = None, set()
+    while time.monotonic() < min(moved + STALL_SECONDS, began + CATCH_UP_SECONDS):
+        rows = [
+            row for row in await reads.projection_status(connection) if row["partition"] in ends
+        ]
         # The last offset is a transaction's commit marker, which is not a record.
-        behind = sum(max(0, end - 1 - done.get(partition, 0)) for partition, end in ends.items())
-        if not behind:
+        behind = sum(max(0, ends[row["partition"]] - 1 - row["next_offset"]) for row in rows)
+        # Nor are the aborted records that a crash leaves. Only the projector's own lag shows that.
+        checks |= {row["checked_at"] for row in rows}
+        if not behind or (len(checks) > 2 and not any(row["lag"] for row in rows)):
             return None
-        now = time.monotonic()
         if behind != least:
-            least, moved = behind, now
-        if now - moved > STALL_SECONDS or now - began > CATCH_UP_SECONDS:
-            return "the database is behind the scheduler; is `ontick serve projector` keeping up?"
+            least, moved = behind, time.monotonic()
         await asyncio.sleep(0.02)
+    return _BEHIND
 
 
-async def _ends_of_events(settings: Settings, orgs: Sequence[str]) -> dict[int, int]:
-    name = f"{settings.prefix}.events"
-    async with kafka.reaching(settings, STALL_SECONDS):
-        async with admin_client(settings) as admin:
-            # Asking for it by name could create it.
-            found = [each for each in await admin.describe_topics() if each["topic"] == name]
-        if not found:
+async def _ends_of_events(
+    settings: Settings, topics: Topics, orgs: Sequence[str]
+) -> dict[int, int]:
+    name = topics.name("events")
+    async with kafka.reaching(settings, STALL_SECONDS), kafka.consumer(settings) as consumer:
+        # Asking for it by name could create it.
+        if name not in await consumer.topics():
             raise OntickError(f"Kafka at {settings.kafka} shows no topic {name}")
-        topics = Topics(settings.prefix, len(found[0]["partitions"]))
         wanted = {TopicPartition(name, topics.partition_of(org)) for org in orgs}
-        async with kafka.consumer(settings) as consumer:
-            ends = await consumer.end_offsets(list(wanted))
-    return {place.partition: end for place, end in ends.items()}
+        return {
+            each.partition: end for each, end in (await consumer.end_offsets([*wanted])).items()
+        }
 
 
 async def no_such_job(connection: Connection, org: str, job_id: str) -> OntickError:

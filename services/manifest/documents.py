@@ -47,6 +47,7 @@ def read_documents(path: str | Path) -> list[Document]:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise OntickError(f"{file}:{line}: this is not UTF-8; save the file as UTF-8") from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     parse = parse_json if file.lower().endswith(".json") else parse_yaml
     try:
         return [Document(file, value, lines) for value, lines in parse(text) if value is not None]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from .syntax import MAX_DEPTH, BadSyntax, Parsed, Steps, repeated_key, too_deep
+from .syntax import MAX_DEPTH, BadSyntax, Parsed, Steps, pasted, repeated_key, too_deep
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[][{},\n]|[^][{},:"\s]+')
 _NUMBER = re.compile(r"-?([\d.eE+-]+|Infinity)|NaN")
@@ -58,6 +58,8 @@ def _explain(error: json.JSONDecodeError) -> str:
         return "remove the comma after the last item"
     if after.startswith(("//", "/*", "#")):
         return "JSON has no comments; YAML has"
+    if hint := pasted(after[:3]):
+        return hint
     reason = error.msg.removesuffix(" at").removesuffix(" starting")
     return f"{reason[0].lower()}{reason[1:]} at column {error.colno}"
 

@@ -131,7 +131,8 @@ def _org_of(
     org = value.get("org", default)
     if isinstance(org, str) and ID.fullmatch(org):
         return org
-    found.append(_at(document, (*root, "org"), "must be text: 1 to 128 of A-Z a-z 0-9 _ . -"))
+    reason = f"must be text of 1 to 128 of A-Z a-z 0-9 _ . -, and is {org!r:.60}"
+    found.append(_at(document, (*root, "org"), reason))
     return default
 
 

@@ -78,6 +78,16 @@ def plan(manifest: Manifest, stored: Stored | None, *, prune: bool) -> list[Chan
     return puts + [Change(*key, "delete") for key in pruned]
 
 
+def dangling(changes: list[Change], stored: Stored) -> Iterator[Found]:
+    """Jobs that come after one that does not exist. That is allowed, but is mostly a typo."""
+    jobs = {(org, name): True for org, noun, name in stored if noun == "job"}
+    jobs |= {(each.org, each.id): bool(each.item) for each in changes if each.noun == "job"}
+    for item in (change.item for change in changes if change.item):
+        for name, field in item.needs:
+            if field == "after_any" and not jobs.get((item.org, name)):
+                yield item.mistake((field,), f"there is no job {name!r} to come after")
+
+
 def _conflicts(
     items: list[Item], stored: Stored, kept: set[tuple[str, str, str]]
 ) -> Iterator[Found]:

@@ -23,5 +23,12 @@ def repeated_key(key: object, line: int, first_line: int) -> tuple[int, str]:
     return line, f"{str(key)[:100]}: duplicate key; the first is on line {first_line}"
 
 
+def pasted(line: str) -> str | None:
+    """What copying from a page or a chat left in a line that does not parse."""
+    if line.startswith("```"):
+        return "remove the ``` lines around the text"
+    return "replace the no-break space (U+00A0) with a plain one" if "\xa0" in line else None
+
+
 def too_deep(line: int) -> BadSyntax:
     return BadSyntax((line, f"nesting is limited to {MAX_DEPTH} levels"))

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from .syntax import MAX_DEPTH, BadSyntax, Parsed, Steps, repeated_key, too_deep
+from .syntax import MAX_DEPTH, BadSyntax, Parsed, Steps, pasted, repeated_key, too_deep
 
 # Aliases of aliases can stand for billions of values in a few lines.
 MAX_ALIASED_CHARACTERS = 256 * 1024 * 1024
@@ -34,7 +34,7 @@ def parse_yaml(text: str) -> list[Parsed]:
     try:
         return _Builder(text).documents()
     except yaml.MarkedYAMLError as error:
-        raise BadSyntax(_explain(error, text.splitlines())) from None
+        raise BadSyntax(_explain(error, text.removesuffix("\n").split("\n"))) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise BadSyntax((line, f"not valid YAML: {error.reason}")) from None
@@ -166,6 +166,12 @@ def _resolve(text: str) -> Any:
 def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[int, str]:
     number = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
     reason = f"not valid YAML: {error.problem}"
+    if "nesting depth" in reason:
+        return too_deep(number + 1).problems[0]
+    # A key with a no-break space after it runs on into the next line, where the error is noticed.
+    for suspect in (number, max(0, number - 1)):
+        if hint := pasted(lines[suspect]):
+            return suspect + 1, f"{reason}; {hint}"
     if match := _NEEDS_QUOTES.search(lines[number]):
         reason = f"a value that starts with {match[1]} must be in quotes"
     elif "\t" in lines[number].removesuffix(lines[number].lstrip()):

@@ -9,7 +9,7 @@ from ..options import add_starting, moment, settings_of
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("job", metavar="JOB", help="the job's id")
     parser.add_argument(
-        "--full-refresh", action="store_true", help="rebuild an incremental table from nothing"
+        "--full-refresh", action="store_true", help="rebuild an incremental table in full"
     )
     parser.add_argument("--run-date", type=moment, metavar="TIME", help="the date to run it for")
     parser.add_argument(
