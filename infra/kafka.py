@@ -79,10 +79,10 @@ async def _handshake_failure(settings: Settings) -> str | None:
     return None
 
 
-async def close(closing: Awaitable[object]) -> None:
+async def close(closing: Awaitable[object], seconds: float = 2) -> None:
     """With the broker down, a client's stop() can hang for ever."""
     with suppress(TimeoutError, KafkaError):
-        await asyncio.wait_for(closing, 2)
+        await asyncio.wait_for(closing, seconds)
 
 
 @asynccontextmanager
@@ -103,6 +103,9 @@ async def producer(settings: Settings, **options: Any) -> AsyncIterator[AIOKafka
         yield client
     finally:
         await close(client.stop())
+        # Cut short, stop() leaves the sender retrying, and its stale batch would arrive some day.
+        await close(client._sender.close(), seconds=0.1)
+        await close(client.client.close())
 
 
 @asynccontextmanager
