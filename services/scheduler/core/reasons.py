@@ -58,6 +58,8 @@ def _list_lanes(step: Step, limits: Limits, job_id: str, front: int) -> None:
     pending = step.agenda.pending
     for lane in pending.lanes.get(job_id, {}).values():
         wait = limits.holding(lane[0], step.org.jobs[job_id])
+        if lane[0].rank <= front and shows(lane[0], wait):
+            continue
         for run in lane:
             if run.rank > front:
                 if not (shows(run, wait) and shows(lane[-1], wait)):
