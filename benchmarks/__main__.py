@@ -1,0 +1,91 @@
+"""Measures ontick against its targets, with its peers beside it, and prints one table."""
+
+import argparse
+import asyncio
+import os
+import statistics
+
+from rich.box import MARKDOWN
+from rich.console import Console
+from rich.table import Table
+
+from . import held, latency, peers, rig, scale, top_of_hour
+from .rig import Row
+
+N = 10_000
+
+
+def _rates(rates):
+    spread = f" ({min(rates):,.0f} to {max(rates):,.0f})" if len(rates) > 1 else ""
+    return f"{statistics.median(rates):,.0f} runs/s{spread}"
+
+
+async def burst(repeats):
+    best = 0
+    for name, peer in peers.PEERS.items():
+        rates = []
+        for _ in range(repeats):
+            with rig.fresh_postgres() as url:
+                rates.append(N / await asyncio.to_thread(peers.measure, name, url, N))
+        history = "" if peer.keeps_history else ", which keeps no history"
+        yield Row(f"top of the hour, {N:,}: {peer.title}{history}", _rates(rates))
+        best = max(best, statistics.median(rates) if peer.keeps_history else 0)
+    for orgs, where in ((1, "one org"), (100, "100 orgs")):
+        rates = [await _rate(N, orgs) for _ in range(repeats)]
+        rate = statistics.median(rates)
+        figure = f"{_rates(rates)}, {rate / best:.1f}× the best peer"
+        yield Row(f"top of the hour, {N:,}: ontick, {where}", figure, "4×", rate >= 4 * best)
+        rates = [await _rate(10 * N, orgs) for _ in range(repeats)]
+        share = statistics.median(rates) / rate
+        figure = f"{_rates(rates)}, {share:.0%} of that"
+        yield Row(f"top of the hour, {10 * N:,}: ontick, {where}", figure, "80%", share >= 0.8)
+
+
+async def _rate(n, orgs):
+    found = await top_of_hour.measure(n, orgs)
+    print(f"  {n:,} in {orgs}: {top_of_hour.describe(found, n)}", flush=True)
+    return n / found.seconds
+
+
+async def lone(_):
+    seconds = await latency.measure()
+    met = latency.p99(seconds) < 0.25
+    yield Row("a lone occurrence to its task's start", latency.describe(seconds), "250 ms", met)
+
+
+async def growth(_):
+    async for row in scale.measure():
+        yield row
+
+
+async def line(_):
+    for one_job, whose in ((False, "a job each"), (True, "all of one job")):
+        few, many = (held.measure(count, one_job=one_job) * 1e6 for count in (50, 50_000))
+        figure = f"{many:.0f} µs, against {few:.0f} µs with 50"
+        yield Row(f"a completion with 50,000 held, {whose}", figure, "as with 50", many < 1.5 * few)
+
+
+PARTS = {"burst": burst, "lone": lone, "growth": growth, "line": line}
+
+
+async def run(names, repeats):
+    table = Table("measure", "figure", "target", "", box=MARKDOWN)
+    for name in names:
+        async for row in PARTS[name](repeats):
+            print(f"{row.measure}: {row.figure}", flush=True)
+            table.add_row(*row[:3], {None: "", True: "met", False: "MISSED"}[row.met])
+    Console(width=180).print(table)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; or all")
+    parser.add_argument("--repeats", type=int, default=1, help="of each burst; gives the median")
+    args = parser.parse_args()
+    if unknown := set(args.parts) - PARTS.keys():
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}", flush=True)
+    asyncio.run(run(args.parts or PARTS, args.repeats))
+
+
+main()

@@ -1,0 +1,83 @@
+"""N stored schedules, all due at one minute: the time until every run is recorded as succeeded."""
+
+import argparse
+import asyncio
+import math
+import time
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import asyncpg
+
+from . import rig
+
+SUCCEEDED = "select count(*) from ontick.runs where status = 'succeeded'"
+# Idle time between the last job being stored and the minute.
+SETTLE_SECONDS = 5
+
+
+class Burst(NamedTuple):
+    seconds: float
+    # CPU microseconds for each run, by process.
+    costs: dict[str, float]
+
+
+async def measure(n, orgs=1, slots=None):
+    names = [f"org-{number}" for number in range(orgs)]
+    with rig.fresh_stack() as stack:
+        stack.serve("scheduler")
+        stack.serve("projector")
+        slots = slots or max(2000 // orgs, 100)
+        stack.worker("--slots", slots, *(f"--org={name}" for name in names))
+        await rig.until_count(stack, "workers", orgs)
+        due = math.ceil((time.time() + SETTLE_SECONDS + 3 + n / 4000) / 60) * 60
+        cron = datetime.fromtimestamp(due, UTC).strftime("%M %H * * *")
+        async with stack.client() as client:
+            jobs = (rig.put(f"job-{each}", cron, names[each % orgs]) for each in range(n))
+            await rig.send_all(client, jobs)
+        await rig.until_count(stack, "jobs", n)
+        if time.time() > due - 1:
+            raise RuntimeError("storing the jobs ran into their minute: is the machine busy?")
+        connection = await asyncpg.connect(stack.database_url)
+        await asyncio.sleep(due - time.time() - 0.2)
+        before = rig.cpu_by_role()
+        seconds = await _finish(connection, n, due) - due
+        costs = {
+            role: (spent - before[role]) / n * 1e6 for role, spent in rig.cpu_by_role().items()
+        }
+        await connection.close()
+        await asyncio.sleep(1)
+        (row,) = await stack.sql("select count(*), count(distinct job_id) from ontick.runs")
+        if tuple(row) != (n, n):
+            raise RuntimeError(f"{row[0]:,} runs of {row[1]:,} jobs, not {n:,}")
+        return Burst(seconds, costs)
+
+
+async def _finish(connection, n, due):
+    """When a query first saw them all. Counting costs CPU, so it is done seldom until the end."""
+    pause, last = 0.5, (due, 0)
+    while time.time() < due + 60 + n / 100:
+        await asyncio.sleep(pause)
+        done, now = await connection.fetchval(SUCCEEDED), time.time()
+        if done >= n:
+            return now
+        # As if the rest went at twice the rate so far, or at least 10,000 a second.
+        rate = max(10_000, 2 * (done - last[1]) / (now - last[0]))
+        pause, last = max(0.02, (n - done) / rate), (now, done)
+    raise RuntimeError(f"only {last[1]:,} of {n:,} runs succeeded")
+
+
+def describe(burst, n):
+    costs = ", ".join(f"{role} {cost:.0f}" for role, cost in sorted(burst.costs.items()))
+    return f"{n / burst.seconds:,.0f} runs/s ({burst.seconds:.2f} s; CPU µs a run: {costs})"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--n", type=int, default=10_000)
+    parser.add_argument("--orgs", type=int, default=1)
+    parser.add_argument(
+        "--slots", type=int, help="for each org (default: 2,000 in all, at least 100)"
+    )
+    args = parser.parse_args()
+    print(describe(asyncio.run(measure(args.n, args.orgs, args.slots)), args.n))
