@@ -147,6 +147,7 @@ class Batch:
                 self._update("lift_quarantine", org, event.job_id, at)
             case e.ClockRewound():
                 self._update("rewind_charges", org, ordinal, at)
+                self._rewind_runs(org, at)
             case e.QueryPut(query=query):
                 what = (query.id, query.sql, query.connection, query.default_agent)
                 self._update("put_query", org, *what, event.actor, at)
@@ -172,6 +173,15 @@ class Batch:
                 self._update("remove_worker", org, event.worker)
             case e.NotificationRead():
                 self._update("read_notification", org, event.notification_id, ordinal, at)
+
+    def _rewind_runs(self, org: str, at: datetime) -> None:
+        """As the scheduler does, so that a run's next record is the same here as there."""
+        for run_id, run in self._open_runs.items():
+            record = run.record
+            if record.org == org:
+                record.started_at = record.started_at and min(record.started_at, at)
+                record.updated_at = min(record.updated_at, at)
+                self.runs[run_id] = run
 
     def _put_agent(self, org: str, agent: AgentSpec) -> None:
         waits = (

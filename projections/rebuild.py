@@ -21,12 +21,12 @@ _OLD_SCHEMA = "ontick_data_old"
 _NAME = "ontick-rebuild"
 _MISSING = (asyncpg.UndefinedTableError, asyncpg.InvalidSchemaNameError)
 
-# Told what is being done, and how much of it is done, from 0 to 1.
-Report = Callable[[str, float], None]
+# Told, often, how far the rebuild has got.
+Report = Callable[[str], None]
 
 
 async def rebuild(
-    settings: Settings, *, force: bool = False, report: Report = lambda stage, done: None
+    settings: Settings, *, force: bool = False, report: Report = lambda progress: None
 ) -> int:
     """Returns how many events it read. `force` replaces even another prefix's projections."""
     try:
@@ -40,7 +40,8 @@ async def rebuild(
     except KafkaError as error:
         raise Unreachable(f"lost Kafka at {settings.kafka} ({error!r})") from error
     except (asyncpg.PostgresError, Superseded) as error:
-        raise OntickError(f"the rebuild failed: {error or 'its tables were changed'}") from error
+        reason = str(error) or "something else wrote to its tables"
+        raise OntickError(f"the rebuild failed: {reason}") from error
 
 
 async def _check(connection: Connection, settings: Settings, force: bool) -> None:
@@ -82,7 +83,7 @@ async def _build(connection: Connection, settings: Settings, report: Report) -> 
                     await _swap(other)
                 return events
             except (asyncpg.LockNotAvailableError, asyncpg.DeadlockDetectedError):
-                report("waiting for queries on the views to end", 1)
+                report("waiting for queries on the views to end")
                 with suppress(*_MISSING):
                     await live.evict_frozen()
                 await asyncio.sleep(0.5)
@@ -95,7 +96,7 @@ async def _catch_up(feed: Feed, store: Store, report: Report | None = None) -> i
         positions = await feed.positions()
         left = sum(max(0, end - positions[number]) for number, end in ends.items())
         if report:
-            report("reading the events", 1 - left / (sum(ends.values()) or 1))
+            report(f"reading the events: {1 - left / (sum(ends.values()) or 1):.0%}")
         if not left:
             return events
         batch = store.batch()

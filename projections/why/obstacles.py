@@ -1,0 +1,108 @@
+"""What kept a job from firing: its own standing, or the machinery's."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from ..reads import Row
+from .answer import Cause
+from .facts import Facts
+from .timeline import Change, Timeline
+from .words import cron, quoted, when
+
+
+class Obstacle(NamedTuple):
+    cause: Cause
+    # A clause, such as "the job was paused by ana at …".
+    text: str
+
+
+async def at_the_time(facts: Facts, at: datetime) -> Obstacle | None:
+    state = facts.timeline.at(at)
+    if state and (obstacle := standing(facts.timeline, state)):
+        return obstacle
+    if quarantine := facts.quarantine_at(at):
+        return quarantined(quarantine)
+    if outage := await facts.find("outage", at):
+        down = f"the scheduler was down from {when(outage['since'])} to {when(outage['until'])}"
+        return Obstacle("scheduler_down", down)
+    return None
+
+
+def standing(timeline: Timeline, state: Change) -> Obstacle | None:
+    """Why the job was not live in that state, with who made it so, and who undid that."""
+    if state.deleted:
+        return deleted(state)
+    if not state.active:
+        start = timeline.start_of(state, lambda each: each.active)
+        end = timeline.end_of(state, lambda each: each.active)
+        how = "paused" if timeline.before(start) else "created paused"
+        return Obstacle("paused", f"the job was {how} {_by(start)}{_undone(end, 'resumed')}")
+    if state.draft:
+        start = timeline.start_of(state, lambda each: each.draft)
+        end = timeline.end_of(state, lambda each: each.draft)
+        how = "turned back into a draft" if timeline.before(start) else "saved as a draft"
+        return Obstacle("draft", f"the model was {how} {_by(start)}{_undone(end, 'published')}")
+    return None
+
+
+def deleted(change: Change) -> Obstacle:
+    return Obstacle("deleted", f"the job was deleted {_by(change)}")
+
+
+def new_schedule(timeline: Timeline, change: Change, full: bool) -> Obstacle:
+    """`change` created the job, or gave it this expression."""
+    before = timeline.before(change)
+    if before is None:
+        again = " again" if change.index else ""
+        return Obstacle("not_created", f"the job was not created{again} until {_when_by(change)}")
+    field, old, new = (
+        "full_cron" if full else "cron",
+        before.expression(full),
+        change.expression(full),
+    )
+    text = f"its {field} was changed from {cron(old)} to {cron(new)} {_by(change)}"
+    return Obstacle("cron_changed", text)
+
+
+def quarantined(quarantine: Row) -> Obstacle:
+    whom = "job" if quarantine["job_id"] else "org"
+    until = f" until {when(quarantine['lifted_at'])}" if quarantine["lifted_at"] else ""
+    return Obstacle(
+        "quarantined",
+        f"the {whom} was quarantined from {when(quarantine['imposed_at'])}{until}, after an error "
+        f"in the scheduler ({quoted(quarantine['error'])})",
+    )
+
+
+def projections_behind(facts: Facts) -> Obstacle:
+    status = facts.status
+    if status["checked_at"] is None:
+        text = "no projector has written to this database yet (`ontick serve projector`)"
+    elif status["unattended"]:
+        text = (
+            f"no projector has looked at the events since {when(status['checked_at'])} "
+            "(is `ontick serve projector` running, and can it reach Kafka?)"
+        )
+    else:
+        reached = f", and has got to {when(status['log_time'])}" if status["log_time"] else ""
+        text = f"the projector is catching up{reached}"
+    return Obstacle("projections_behind", f"the projections are behind: {text}")
+
+
+def scheduler_down(facts: Facts) -> Obstacle:
+    ticked = facts.status["last_tick_at"]
+    last = f"its last recorded tick was at {when(ticked)}" if ticked else "it has never ticked"
+    text = f"the scheduler seems to be down: {last} (is `ontick serve scheduler` running?)"
+    return Obstacle("scheduler_down", text)
+
+
+def _undone(end: Change | None, how: str) -> str:
+    return f", and {how} {_by(end)}" if end and not end.deleted else ""
+
+
+def _by(change: Change) -> str:
+    return f"by {change.actor} at {when(change.at)}"
+
+
+def _when_by(change: Change) -> str:
+    return f"{when(change.at)}, by {change.actor}"
