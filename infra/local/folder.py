@@ -60,9 +60,13 @@ def end_leftovers(folder: Path) -> None:
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             if process.environ().get(MARK) == str(folder) and process.pid != os.getpid():
-                # A service can be killed at any moment without loss.
-                process.kill()
+                # Gently first: a worker that says goodbye is not waited for as one that vanished.
+                process.terminate()
                 strays.append(process)
-    psutil.wait_procs(strays, timeout=1)
+    _, stubborn = psutil.wait_procs(strays, timeout=3)
+    for process in stubborn:
+        with suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(stubborn, timeout=1)
     Child("kafka", folder / "kafka").end_orphan()
     Child("postgres", folder / "postgres", FAST_SHUTDOWN).end_orphan()

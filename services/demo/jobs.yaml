@@ -105,7 +105,11 @@ jobs:
     format: pdf
     chart: {type: bar, x: day, y: revenue}
     destination: reports
-    sql: select * from daily_revenue where day >= current_date - 14 and day < current_date order by day
+    sql: |
+      select o.placed_at::date as day, count(*) as orders, sum(o.quantity * p.price) as revenue
+      from orders o join products p on p.id = o.product_id
+      where o.placed_at >= current_date - 14 and o.placed_at < current_date
+      group by 1 order by 1
 
   - id: count-reports
     name: Count the delivered reports

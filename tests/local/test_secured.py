@@ -54,8 +54,9 @@ def documented_acls(prefix):
                 )
 
 
-def finish(futures):
-    for future in futures.values():
+def administer(address, operation, items):
+    client = admin.AdminClient({"bootstrap.servers": address})
+    for future in getattr(client, operation)(list(items)).values():
         future.result(60)
 
 
@@ -90,19 +91,17 @@ def broker(tmp_path_factory):
         "super.users": "User:ANONYMOUS",
     }
     with running(kafka):
-        setup = admin.AdminClient({"bootstrap.servers": open_address})
         users = [
             admin.UserScramCredentialUpsertion(role, SCRAM, f"secret-of-{role}".encode())
             for role in ROLES
         ]
-        finish(setup.alter_user_scram_credentials(users))
-        yield kafka, setup
-        del setup
+        administer(open_address, "alter_user_scram_credentials", users)
+        yield kafka, open_address
 
 
 @pytest.fixture
 def secured(broker, database_url, tmp_path):
-    kafka, setup = broker
+    kafka, open_address = broker
     stack = Stack(kafka.address, database_url, tmp_path)
     stack.env |= credentials("client") | {
         "ONTICK_KAFKA_SECURITY_PROTOCOL": "SASL_SSL",
@@ -110,7 +109,7 @@ def secured(broker, database_url, tmp_path):
         "ONTICK_KAFKA_CA_FILE": str(kafka.folder / "ca.pem"),
         "ONTICK_SNAPSHOT_EVENTS": "5",
     }
-    finish(setup.create_acls(list(documented_acls(stack.prefix))))
+    administer(open_address, "create_acls", documented_acls(stack.prefix))
     yield stack
     stack.close()
 
