@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -90,7 +91,12 @@ class Postgres(Child):
         (self.folder / "password").write_text(password)
         characters = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
         with _opened(fresh) as (path, handle):
-            options = {"cwd": "/", "env": _environment(), "pass_fds": [handle]} | unprivileged()
+            options: dict[str, Any] = {
+                "cwd": "/",
+                "env": _environment(),
+                "pass_fds": [handle],
+                **unprivileged(),
+            }
             initdb = [str(programs / "initdb"), "-D", path, "-U", USER, "--encoding=UTF8"]
             initdb += ["--locale=C", f"--lc-ctype={characters}", "--auth=reject"]
             run("make PostgreSQL's data folder", initdb, **options)

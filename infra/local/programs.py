@@ -70,7 +70,7 @@ def postgres_programs(major: int | None = None) -> Path:
 
 def _installed(name: str, homes: list[Path]) -> Iterator[Path]:
     if os.environ.get("ONTICK_FETCH_PROGRAMS") != "always":
-        for folder in [*os.get_exec_path(), *homes]:
+        for folder in [*map(Path, os.get_exec_path()), *homes]:
             if found := shutil.which(name, path=folder):
                 yield Path(found).resolve()
 

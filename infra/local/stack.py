@@ -22,6 +22,8 @@ from .services import OrgWatch, Service
 DRAIN_SECONDS = 10
 MAX_RESTART_PAUSE_SECONDS = 30
 
+_Kept = Kafka | Postgres | Service
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -94,7 +96,8 @@ class LocalStack:
 
     def tend(self) -> None:
         """One round of care. Call it a few times a second."""
-        for process in [self.kafka, self.postgres, *self._services, *self._workers[-1:]]:
+        kept: list[_Kept] = [self.kafka, self.postgres, *self._services, *self._workers[-1:]]
+        for process in kept:
             if not process.alive:
                 self._restart(process)
         if self._watch and (new := self._watch.orgs() - self._served):
@@ -142,7 +145,7 @@ class LocalStack:
         self._workers.append(self._launch(name, "worker", *arguments))
         self._served = orgs
 
-    def _restart(self, process: Kafka | Postgres | Service) -> None:
+    def _restart(self, process: _Kept) -> None:
         now, restarts = time.monotonic(), self._restarts.setdefault(process, _Restarts())
         if restarts.due is None:
             flapping = restarts.last and now - restarts.last < 2 * MAX_RESTART_PAUSE_SECONDS
