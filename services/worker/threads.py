@@ -90,10 +90,12 @@ class ThreadRun:
             self._unless_stopped()
             self._report(_sendable(self._update("delivery_queued", **_findings(outcome))))
             self._awaits_slot = True
-            async with self._delivery_slots:
-                self._awaits_slot = False
-                self._report(self._update("delivering"))
-                await _on_thread(parcel.deliver)
+            await self._delivery_slots.acquire()
+            self._awaits_slot = False
+            # Freed after the last update, so that the history never shows one too many at once.
+            self._task.add_done_callback(lambda _: self._delivery_slots.release())
+            self._report(self._update("delivering"))
+            await _on_thread(parcel.deliver)
         finally:
             try:
                 await _on_thread(parcel.discard)

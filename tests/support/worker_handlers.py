@@ -44,6 +44,11 @@ def tally(run):
 
 
 @both
+def nap(run):
+    time.sleep(run.params["seconds"])
+
+
+@both
 def pid(run):
     return os.getpid()
 

@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 
 # An async run has a process to itself until this many are busy. More share them.
 MAX_ASYNC_PROCESSES = 16
+# Waking a process costs as much as dozens of quick runs, so a larger burst goes in such shares.
+_SHARE = 64
 # How long a cancelled async handler has to clean up before its process is killed.
 CANCEL_GRACE_SECONDS = 5
 IDLE_SECONDS = 60
@@ -143,13 +145,13 @@ class Pool:
         self._hosts.append(_Host(self))
         return self._hosts[-1]
 
-    def _start_in_new(self, run: TaskRun) -> None:
+    def _add_for(self, runs: list[TaskRun]) -> _Host | None:
         try:
-            self._add().start(run)
+            return self._add()
         except OSError as error:
-            # Not at once: whoever submitted the run has yet to take note of it.
-            reason = f"Cannot start a process for the handler: {error.strerror}"
-            asyncio.get_running_loop().call_soon(lambda: run.stopping or run.fail(reason))
+            for run in runs:
+                run.fail(f"Cannot start a process for the handler: {error.strerror}")
+            return None
 
 
 class AsyncPool(Pool):
@@ -158,14 +160,27 @@ class AsyncPool(Pool):
     def __init__(self, server: ForkServer) -> None:
         super().__init__(server)
         self._turns = count()
+        self._burst: list[TaskRun] = []
 
     def submit(self, run: TaskRun) -> None:
-        if self._idle:
-            self._idle.pop().start(run)
-        elif len(self._hosts) < MAX_ASYNC_PROCESSES:
-            self._start_in_new(run)
-        else:
-            self._hosts[next(self._turns) % MAX_ASYNC_PROCESSES].start(run)
+        if not self._burst:
+            asyncio.get_running_loop().call_soon(self._share_out)
+        self._burst.append(run)
+
+    def _share_out(self) -> None:
+        runs, self._burst = [run for run in self._burst if not run.stopping], []
+        size = _SHARE if len(runs) > _SHARE else 1
+        for start in range(0, len(runs), size):
+            share = runs[start : start + size]
+            if self._idle:
+                host: _Host | None = self._idle.pop()
+            elif len(self._hosts) < MAX_ASYNC_PROCESSES:
+                host = self._add_for(share)
+            else:
+                host = self._hosts[next(self._turns) % MAX_ASYNC_PROCESSES]
+            if host:
+                for run in share:
+                    host.start(run)
 
 
 class SyncPool(Pool):
@@ -181,7 +196,8 @@ class SyncPool(Pool):
         if self._idle:
             self.release(self._idle.pop())
         elif not self._growing:
-            self._grow()
+            self._growing = True
+            asyncio.get_running_loop().call_soon(self._grow)
 
     def release(self, host: _Host) -> None:
         if run := self._next():
@@ -200,8 +216,8 @@ class SyncPool(Pool):
         lately = monotonic() - _MOMENT_SECONDS
         fresh = sum(host.since > lately or host.process.pid is None for host in self._hosts)
         for _ in range(_ENOUGH_FRESH - fresh):
-            if run := self._next():
-                self._start_in_new(run)
+            if (run := self._next()) and (host := self._add_for([run])):
+                host.start(run)
         self._growing = bool(self._waiting)
         if self._growing:
             asyncio.get_running_loop().call_later(_MOMENT_SECONDS, self._grow)
