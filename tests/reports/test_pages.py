@@ -94,7 +94,7 @@ def test_each_script_is_set_in_a_font_that_has_it(tmp_path):
 
 def test_a_wide_table_keeps_every_value_on_the_page_and_apart(tmp_path):
     columns = ", ".join(f"{10**9 + n} as a_rather_long_heading_{n}" for n in range(40))
-    sql = f"select 'key' as k, repeat('W', 300) as word, repeat('some words ', 40) as prose, {columns}"
+    sql = f"select 'key' as k, repeat('W', 300) as word, repeat('a word ', 60) as t, {columns}"
     _, path = written(tmp_path, sql=sql, format="pdf")
     text = "".join(pdf_pages(path))
     assert all(str(10**9 + n) in text for n in range(40))

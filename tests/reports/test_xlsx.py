@@ -14,7 +14,7 @@ def test_values_survive(tmp_path):
     select 9007199254740993 as big, 42 as small, -7.5::double as negative, 'NaN'::double as nan,
            1234.50::decimal(10, 2) as price, 1234567890.123456789::decimal(30, 9) as exact,
            timestamptz '2026-07-01 10:00:00+00' as zoned, date '1850-01-01' as old,
-           null as nothing, false as no, '=1+1' as "=2+2", '007' as code, 'https://a.example' as link
+           null as nothing, false as no, '=1+1' as "=2+2", '007' as code, 'http://a.test' as link
     """
     _, path = written(tmp_path, sql=sql, format="xlsx", run={"timezone": "Europe/Berlin"})
     names, row = openpyxl.load_workbook(path)["Data"].rows
@@ -32,7 +32,7 @@ def test_values_survive(tmp_path):
         "no": False,
         "=2+2": "=1+1",
         "code": "007",
-        "link": "https://a.example",
+        "link": "http://a.test",
     }
     assert not [cell for cell in (*names, *row) if cell.data_type == "f" or cell.hyperlink]
     assert cells["zoned"].number_format.endswith('"CEST"')
