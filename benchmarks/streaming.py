@@ -5,8 +5,8 @@ Each size gets a new worker. The SFTP server runs in this process, and is not co
 
 import argparse
 import asyncio
+import logging
 import sys
-from contextlib import suppress
 from functools import partial
 
 import psutil
@@ -23,15 +23,6 @@ select n as id, 'Customer ' || n % 50000 as customer, (n % 100000 / 7.0)::numeri
        case when n % 10 = 0 then 'gift, "wrapped"' end as remark
 from generate_series(1, {rows}) as n
 """
-
-
-def resident_bytes(worker):
-    """Of the worker and every process that it has started."""
-    total = 0
-    for process in [worker, *worker.children(recursive=True)]:
-        with suppress(psutil.Error):
-            total += process.memory_info().rss
-    return total
 
 
 async def run_once(client, job_id):
@@ -52,9 +43,11 @@ async def measure(stack, client, folder, rows, format):
     process, peak = psutil.Process(worker.pid), 0
     running = asyncio.create_task(run_once(client, "export"))
     while not running.done():
-        peak = max(peak, resident_bytes(process))
+        peak = max(peak, process.memory_info().rss)
         await asyncio.sleep(0.05)
     status, cpu = running.result(), cpu_seconds(worker.pid)
+    # Lasting helpers count too. They are not sampled: a child is its parent's size until exec.
+    peak += sum(child.memory_info().rss for child in process.children(recursive=True))
     worker.stop()
 
     [path] = folder.iterdir()
@@ -95,6 +88,7 @@ def main():
     parser.add_argument("--rows", type=int, default=10_000_000, help="also runs a tenth of this")
     parser.add_argument("--format", choices=["csv", "json"], default="csv")
     args = parser.parse_args()
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     sizes = [max(1, args.rows // 10), args.rows]
     with fresh_stack() as stack, sftp_server(stack.dir / "sftp") as sftp:
         small, large = asyncio.run(benchmark(stack, sftp, sizes, args.format))

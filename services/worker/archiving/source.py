@@ -18,7 +18,7 @@ from ..databases.user_sql import enclosed
 from ..execution import RunFailed
 from ..tables.catalog import existing_columns, stage
 
-BATCH_BYTES = 16 * 2**20
+BATCH_BYTES = 8 * 2**20
 
 
 class Source(ABC):

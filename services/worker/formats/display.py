@@ -14,6 +14,8 @@ from .values import all_numbers, as_text, is_finite
 
 # More decimals than this come from a division, and were not chosen by anyone.
 _MEANT_DECIMALS = 6
+# A column with no alias can be named by its whole expression, and headings repeat on every page.
+_LONGEST_HEADING_EMS = 80
 
 # Control characters show as escapes, as do those that could make a value read backwards.
 _VISIBLE = {
@@ -34,7 +36,8 @@ def columns_of(document: Document, rows: Sequence[Row]) -> list[Column]:
     columns = []
     for index, name in enumerate(document.rows.columns):
         values = [row[index] for row in rows]
-        columns.append(Column(visible(name), all_numbers(values), cells_of(values, document.zone)))
+        heading = shortened(" ".join(visible(name).split()), _LONGEST_HEADING_EMS)
+        columns.append(Column(heading, all_numbers(values), cells_of(values, document.zone)))
     return columns
 
 

@@ -5,6 +5,7 @@ old ones to be vacuumed. So a large table is built anew and swapped in, if nothi
 """
 
 import secrets
+from contextlib import suppress
 
 import psycopg
 
@@ -79,18 +80,12 @@ def _swappable(database: Database, table: Table, old: list[Column], new: list[Co
 
 def _swap(database: PostgresDatabase, table: Table, old: list[Column], built: Staged) -> bool:
     """False if readers would not let go, or if something was attached during the build."""
+    database.execute("SAVEPOINT swap")
     for _ in range(_SWAP_TRIES):
-        database.execute("SAVEPOINT swap")
-        with database.guarded():
-            try:
-                if _try_swap(database, table, old, built):
-                    return True
-                tries_left = False
-            except psycopg.errors.LockNotAvailable:
-                tries_left = True
+        with database.guarded(), suppress(psycopg.errors.LockNotAvailable):
+            if _try_swap(database, table, old, built):
+                return True
         database.execute("ROLLBACK TO swap")
-        if not tries_left:
-            break
         database.stop.sleep(0.1)
     return False
 
@@ -99,6 +94,9 @@ def _try_swap(database: PostgresDatabase, table: Table, old: list[Column], built
     send = database.connection.execute
     # New readers queue behind this wait. It also ends before a deadlock could pick one of them.
     send("SET LOCAL lock_timeout = '300ms'")
+    # Readers lock a view before its table, so this does too: replacing one unchanged locks it.
+    for definition in direct_views(database, table):
+        send(definition)
     send(f"LOCK TABLE {table.sql}")
     if not _swappable(database, table, old, built.columns):
         return False
