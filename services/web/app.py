@@ -15,6 +15,10 @@ from .console import actions, job_editor, job_pages, pages, query_editor, sign_i
 from .gate import Gate
 from .problems import Problem
 
+CONSOLE_ROUTERS = [
+    each.router for each in (sign_in, job_pages, pages, job_editor, query_editor, actions)
+]
+
 
 def make_app(backend: Backend) -> FastAPI:
     # FastAPI's own viewers of the OpenAPI document load their scripts from other hosts.
@@ -25,8 +29,8 @@ def make_app(backend: Backend) -> FastAPI:
     app.add_exception_handler(HTTPException, _unrouted)
     for api in (routes, lists):
         app.include_router(api.router)
-    for console in (sign_in, job_pages, pages, job_editor, query_editor, actions):
-        app.include_router(console.router, include_in_schema=False)
+    for console in CONSOLE_ROUTERS:
+        app.include_router(console, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "console/static"))
 
     @app.get("/healthz", include_in_schema=False)

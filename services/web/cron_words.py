@@ -39,14 +39,17 @@ def cron_words(text: str) -> str:
     if cron is None:
         return "Invalid schedule"
     times, days = _times(cron), _days(cron)
-    words = f"{times}, {days}" if days else f"daily {times}" if times.startswith("at") else times
+    if times.startswith("at"):
+        words = f"{days or 'daily'} {times}"
+    else:
+        words = f"{times}, {days}" if days else times
     return words[0].upper() + words[1:]
 
 
 def _times(cron: Cron) -> str:
     minutes, hours = cron.minutes, cron.hours
     minute_step, hour_step = _step(minutes, 60), _step(hours, 24)
-    if len(minutes) * len(hours) <= 3:
+    if len(minutes) * len(hours) <= 4:
         return f"at {_and([f'{hour:02}:{minute:02}' for hour in hours for minute in minutes])} UTC"
     past = _spans(minutes, lambda minute: f":{minute:02}")
     if minute_step:

@@ -17,7 +17,6 @@ from .timeline import Timeline
 
 log = logging.getLogger(__name__)
 
-MAX_HOURS = 168
 _FRESH_SECONDS = 30
 _WORK_SECONDS = 120
 _AT_ONCE = 2

@@ -1,9 +1,9 @@
 """What one caller may ask of one web process."""
 
 import asyncio
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import monotonic
 
 from starlette.requests import ClientDisconnect, Request
 
@@ -25,7 +25,7 @@ class RateLimit:
         self._full_at: dict[str, float] = {}
 
     def spend(self, token_id: str) -> None:
-        now = time.monotonic()
+        now = monotonic()
         full_at = max(now, self._full_at.get(token_id, now)) + 1 / REQUESTS_PER_SECOND
         if full_at - now > BURST_REQUESTS / REQUESTS_PER_SECOND:
             raise Problem(

@@ -1,17 +1,15 @@
 """`ontick token`: makes, lists and revokes the tokens of the HTTP API and the console."""
 
 import asyncio
-import sys
 from argparse import ArgumentParser, Namespace
 
 import msgspec
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from ....infra.postgres import connect
 from ....infra.settings import load_settings
 from ...web import tokens
+from ..options import add_json
+from ..output import print_json, print_table, say, warn
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     revoke = actions.add_parser("revoke", help="end a token, with its sessions and streams")
     revoke.add_argument("token_id", metavar="ID")
     for action in (create, listing):
-        action.add_argument("--json", action="store_true", help="print JSON")
+        add_json(action)
 
 
 def run(args: Namespace) -> int:
@@ -49,11 +47,13 @@ async def _run(args: Namespace) -> None:
             _show_secret(token, secret, args)
         elif args.action == "revoke":
             token = await tokens.revoke_token(connection, args.token_id)
-            print(f"Revoked {_described(token)}.")
+            say(f"Revoked {_described(token)}.")
         elif args.json:
-            print(msgspec.json.encode(await tokens.list_tokens(connection, args.org)).decode())
+            print_json(await tokens.list_tokens(connection, args.org))
         else:
-            _show_table(await tokens.list_tokens(connection, args.org))
+            found = await tokens.list_tokens(connection, args.org)
+            headers = ("id", "org", "user", "role", "name", "created", "revoked")
+            print_table(headers, map(msgspec.structs.astuple, found))
 
 
 def _described(token: tokens.Token) -> str:
@@ -63,18 +63,8 @@ def _described(token: tokens.Token) -> str:
 def _show_secret(token: tokens.Token, secret: str, args: Namespace) -> None:
     link = {"link": tokens.sign_in_link(args.link, secret)} if args.link else {}
     if args.json:
-        print(msgspec.json.encode(msgspec.to_builtins(token) | {"token": secret} | link).decode())
+        print_json(msgspec.to_builtins(token) | {"token": secret} | link)
     else:
         # Only the secret goes to standard output, so that a script can capture it.
-        print(f"Made {_described(token)}. It cannot be shown again.", file=sys.stderr)
-        print(link.get("link", secret))
-
-
-def _show_table(found: list[tokens.Token]) -> None:
-    table = Table("ID", "ORG", "USER", "ROLE", "NAME", "CREATED", "REVOKED", box=None)
-    table.columns[0].no_wrap = True
-    for token in found:
-        days = (f"{at:%Y-%m-%d}" if at else "" for at in (token.created_at, token.revoked_at))
-        cells = (token.token_id, token.org, token.user, token.role, token.name, *days)
-        table.add_row(*map(Text, cells))
-    Console().print(table)
+        warn(f"Made {_described(token)}. It cannot be shown again.")
+        say(link.get("link", secret))

@@ -9,13 +9,14 @@ from ....events.commands import UserCommand
 from ....events.records import Result, RunStatus
 from ....events.schemas import InputSchemas
 from ....projections.why import Explanation
+from ...simulator.forecast import Forecast
 from ..cron_words import CronPreview
 from ..listings import Page
 from ..problems import Refusal
 from ..tokens import Token
 from .answers import REFERENCE, content
 
-_ANSWERS = (Result, RunStatus, Explanation, CronPreview, Page, Refusal, Token)
+_ANSWERS = (Result, RunStatus, Explanation, Forecast, CronPreview, Page, Refusal, Token)
 
 
 def describe(document: dict[str, Any]) -> None:

@@ -11,10 +11,10 @@ from ....events.intake import MAX_COMMAND_BYTES, MAX_DEPTH
 from ....events.records import Result
 from ....projections import reads
 from ....projections.why import Explanation, explain
+from ...simulator.forecast import MAX_HOURS, Forecast
 from .. import commands
 from ..backend import Caller, Served, found
 from ..cron_words import CronPreview, preview
-from ..forecasts import MAX_HOURS
 from ..limits import read_body
 from ..listings import Page, public
 from ..problems import STATUS_OF, Problem
@@ -125,11 +125,10 @@ async def cron(
     return Json(preview(expression, org["timezone"] if org else "UTC", count, after))
 
 
-@_in_org.get("/forecast", summary="What will run, and what will wait")
+@_in_org.get("/forecast", summary="What will run, and what will wait", responses=answers(Forecast))
 async def forecast(
     backend: Served, token: Caller, hours: Annotated[int, Query(ge=1, le=MAX_HOURS)] = 24
 ) -> Response:
-    _of_org(await backend.ask(reads.org, token.org))
     made = await backend.forecasts.get(token.org, hours)
     return Response(made.json, media_type=Json.media_type)
 
