@@ -1,0 +1,200 @@
+"""Holds a round's evidence to the promises. It knows the public contract, and none of the code."""
+
+from collections import Counter, defaultdict
+from datetime import datetime, timedelta
+from itertools import pairwise
+
+ENDED = ("succeeded", "failed", "canceled", "skipped")
+MINUTE = timedelta(minutes=1)
+
+
+def check(evidence):
+    """Every violation, each after the name of the check that found it."""
+    runs = defaultdict(list)
+    for record in evidence.topics["run-status"]:
+        runs[record["run_id"]].append(record)
+    checks = (occurrences, attempts, commands, histories, notifications, log, database)
+    return [f"{each.__name__}: {found}" for each in checks for found in each(evidence, runs)]
+
+
+def occurrences(evidence, runs):
+    """Each is exactly one run, or was covered by one, or has one recorded reason for none."""
+    accounts, created = defaultdict(list), {}
+    for first, *_ in runs.values():
+        if first["trigger"] == "schedule":
+            accounts[first["org"], first["job_id"], _time(first["scheduled_for"])].append("run")
+    for org, at, event in _events(evidence):
+        job = org, event.get("job_id")
+        if event["type"] == "job.put" and event["definition"].get("cron"):
+            created.setdefault(job, _time(at))
+        elif event["type"] == "job.occurrence_skipped" and event.get("scheduled_for"):
+            last = _time(event["scheduled_for"])
+            for minute in _minutes(_time(event.get("since")) or last, last):
+                accounts[*job, minute].append(event["reason"])
+        elif event["type"] == "job.floor_raised" and event.get("since"):
+            for minute in _minutes(_time(event["since"]), _time(event["floor"])):
+                accounts[*job, minute].append(event["cause"])
+                if event["cause"] == "covered" and not _covers(runs.get(event["run_id"]), minute):
+                    yield f"{job} at {minute} is not covered by {event['run_id']}, as is claimed"
+    if not created:
+        yield "there is no job to check"
+    for job, at in created.items():
+        for minute in _minutes(at, evidence.cutoff):
+            found = accounts.get((*job, minute))
+            if not found:
+                yield f"{job} at {minute} is lost"
+            elif job[1].startswith("every-") and "run" not in found:
+                yield f"{job} at {minute} had to run, and was {found}"
+    for place, found in accounts.items():
+        if len(found) > 1:
+            yield f"{place} is doubled: {found}"
+
+
+def attempts(evidence, runs):
+    """An attempt executes at most once, where it was granted, and a success is of an execution."""
+    executions = defaultdict(list)
+    for run_id, attempt, pid, token in evidence.marks:
+        executions[run_id, attempt].append(token)
+        grants = [
+            record["worker"]
+            for record in runs.get(run_id, ())
+            if (record["status"], record["attempt"]) == ("running", attempt)
+        ]
+        if len(grants) != 1 or f"-{pid}-" not in grants[0]:
+            yield f"{run_id}/{attempt} executed in worker {pid}, and was granted to {grants}"
+    for attempt, tokens in executions.items():
+        if len(tokens) > 1:
+            yield f"{attempt} executed {len(tokens)} times"
+    for run_id, (*_, last) in runs.items():
+        tokens = executions.get((run_id, last["attempt"]), [])
+        if last["status"] == "succeeded" and last["row_count"] not in tokens:
+            yield f"{run_id} succeeded with no execution to match"
+
+
+def commands(evidence, runs):
+    """Each record that the broker took has one answer, and each command one effect."""
+    results, made = defaultdict(list), defaultdict(list)
+    for result in evidence.topics["results"]:
+        results[result["command_id"]].append(result)
+    for run_id, (first, *_) in runs.items():
+        if first["trigger"] == "manual":
+            made[first["command_id"]].append(run_id)
+    answers = {name: len(found) for name, found in results.items()}
+    answers["garbage"] = len(evidence.topics["dead-letters"])
+    for name in answers.keys() | evidence.sent.keys():
+        least, most = evidence.acknowledged[name], evidence.sent[name]
+        if not least <= answers.get(name, 0) <= most:
+            yield f"{name} has {answers.get(name, 0)} answers: sent {most}, acknowledged {least}"
+    for name, (first, *repeats) in results.items():
+        if any(repeat != first for repeat in repeats):
+            yield f"{name} has answers that differ"
+        if first["ok"] != (first["job_id"] != "absent"):
+            yield f"{name} got {first['code']}: {first['message']}"
+        wanted = 1 if first["type"] == "job.run" and first["ok"] else 0
+        ran = made.pop(name, [])
+        if len(ran) != wanted or (wanted and ran != first["run_ids"]):
+            yield f"{name} made the runs {ran}, and its result says {first['run_ids']}"
+    for name, ran in made.items():
+        yield f"{name} made {ran}, and has no result"
+
+
+def histories(evidence, runs):
+    """Every run ended, once, with no gap or repeat in its records."""
+    for run_id, records in runs.items():
+        numbers = [record["seq"] for record in records]
+        if numbers != list(range(1, len(records) + 1)):
+            yield f"{run_id} has seq {numbers}"
+        if records[-1]["status"] not in ENDED:
+            yield f"{run_id} never ended: {records[-1]['status']}, {records[-1]['wait_reason']}"
+        if any(record["status"] in ENDED for record in records[:-1]):
+            yield f"{run_id} changed after its end"
+
+
+def notifications(evidence, runs):
+    kinds = defaultdict(lambda: ["recovery"])
+    for note in evidence.topics["notifications"]:
+        kinds[note["org"], note["job_id"]].append(note["kind"])
+    for job, sequence in kinds.items():
+        if any(before == after for before, after in pairwise(sequence)):
+            yield f"{job} does not alternate: {sequence[1:]}"
+
+
+def log(evidence, runs):
+    """The events tell the same story, from one writer that never went back or gave up."""
+    positions, counts = defaultdict(list), defaultdict(Counter)
+    for entry in evidence.topics["events"]:
+        if entry["type"] == "position":
+            positions[entry["_partition"]].append(entry["next_offset"])
+        elif entry["type"] == "commands_lost":
+            yield f"commands were lost: {entry}"
+    for partition, offsets in positions.items():
+        if offsets != sorted(offsets):
+            yield f"the position of partition {partition} went back"
+    for org, _, event in _events(evidence):
+        counts[event["type"]][event.get("run_id")] += 1
+        if event["type"] == "quarantine.imposed":
+            yield f"the core raised in {org}: {event}"
+    for kind in ("run.created", "run.ended"):
+        for run_id in counts[kind].keys() | runs.keys():
+            if counts[kind][run_id] != 1 or run_id not in runs:
+                yield f"{run_id} has {counts[kind][run_id]} {kind}, and statuses: {run_id in runs}"
+
+
+def database(evidence, runs):
+    """The views agree with the topics, and with views made again from nothing."""
+    live, statuses = evidence.live, evidence.topics["run-status"]
+    last = [records[-1] for records in runs.values()]
+    run_columns = [column for column in statuses[0] if column not in ("v", "_partition")]
+    for view, records, columns in (
+        ("runs", last, run_columns),
+        ("run_transitions", statuses, ["run_id", "seq", "status", "wait_reason"]),
+        ("notifications", evidence.topics["notifications"], ["notification_id", "kind", "at"]),
+    ):
+        rows = [{column: row[column] for column in columns} for row in live[view]]
+        told = [{column: _typed(column, each[column]) for column in columns} for each in records]
+        yield from _differences(f"{view} and its topic", rows, told)
+    answered = {result["command_id"] for result in evidence.topics["results"]}
+    if answered != {row["command_id"] for row in live["command_results"]}:
+        yield "command_results and its topic differ"
+    for view in live.keys() | evidence.rebuilt.keys():
+        rebuilt = evidence.rebuilt.get(view, [])
+        yield from _differences(f"{view}, live and rebuilt,", live.get(view, []), rebuilt)
+
+
+def _differences(what, ours, theirs):
+    left, right = (Counter(map(str, map(_plain, rows))) for rows in (ours, theirs))
+    if left != right:
+        only = [list(side)[:1] for side in (left - right, right - left)]
+        yield f"{what} differ in {(left - right).total()} and {(right - left).total()} rows: {only}"
+
+
+def _plain(row):
+    return {k: v.timestamp() if isinstance(v, datetime) else v for k, v in row.items()}
+
+
+def _typed(column, value):
+    dated = column.endswith("_at") or column in ("at", "scheduled_for", "run_date", "run_date_end")
+    return _time(value) if dated else value
+
+
+def _events(evidence):
+    for entry in evidence.topics["events"]:
+        for event in entry.get("events", ()):
+            yield entry["org"], entry["at"], event
+
+
+def _covers(records, minute):
+    last = records[-1] if records else {}
+    return last.get("status") == "succeeded" and _time(last["started_at"]) >= minute
+
+
+def _time(text):
+    return text and datetime.fromisoformat(text)
+
+
+def _minutes(first, last):
+    """Every job's cron is `* * * * *`, and the look-back fires the minute of its creation."""
+    minute = first.replace(second=0, microsecond=0)
+    while minute <= last:
+        yield minute
+        minute += MINUTE
