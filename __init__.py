@@ -4,15 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .services.client import Client
+    from .infra.errors import OntickError, Unreachable
+    from .infra.settings import Settings
+    from .services.client import Client, NoAnswer
     from .services.worker.tasks import RunContext, task
 
-__all__ = ["Client", "RunContext", "task"]
+__all__ = ["Client", "NoAnswer", "OntickError", "RunContext", "Settings", "Unreachable", "task"]
 
 # Loaded on first use, so that `ontick --help` does not pay for Kafka's client.
 _HOMES = {
     "Client": ".services.client",
+    "NoAnswer": ".services.client",
+    "OntickError": ".infra.errors",
     "RunContext": ".services.worker.tasks",
+    "Settings": ".infra.settings",
+    "Unreachable": ".infra.errors",
     "task": ".services.worker.tasks",
 }
 

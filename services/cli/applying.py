@@ -131,6 +131,8 @@ def _show(changes: list[Change], *, dry_run: bool, many_orgs: bool) -> None:
                 else f"{change.noun} {name}"
             )
             print(f"{verb} {what}" + (f": {', '.join(change.fields)}" if change.fields else ""))
+    if hidden := sum(change.action != "delete" for change in shown[most:]):
+        print(f"… and {hidden:,} more; --json lists them all")
     counts = Counter(change.action for change in made)
     parts = [
         f"{counts[action]:,} {f'to {action}' if dry_run and action != 'unchanged' else past}"

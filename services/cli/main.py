@@ -79,6 +79,8 @@ def _dispatch(words: list[str]) -> int:
     if words[:1] == ["help"]:
         words = [*words[1:2], "--help"]
     overview = _overview()
+    if words and words[0].startswith("-") and words[0] not in ("-h", "--help", "--version"):
+        overview.error(f"put the command first, and then {words[0]}")
     name = overview.parse_args(words[:1] or ["--help"]).command
     if name not in _SUMMARIES:
         close = get_close_matches(name, _SUMMARIES, n=1)

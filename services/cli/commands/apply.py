@@ -1,6 +1,7 @@
 """`ontick apply`: saves what a file defines."""
 
 import asyncio
+import gc
 from argparse import ArgumentParser, Namespace
 
 from ..options import add_sending
@@ -22,5 +23,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from ..applying import apply, read
 
-    # Read outside the event loop, which would hold up a Ctrl-C until a big file was done.
-    return asyncio.run(apply(args, *read(args)))
+    # A big file makes millions of objects that live to the end, and looking them over is wasted.
+    gc.disable()
+    try:
+        # Read outside the event loop, which would hold up a Ctrl-C until the file was done.
+        return asyncio.run(apply(args, *read(args)))
+    finally:
+        gc.enable()
