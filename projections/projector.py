@@ -83,6 +83,7 @@ class _Projector:
             await store.check_prefix(settings.prefix)
             topics = await open_topics(settings)
             self._started = True
+            logger.info("standing by for the lease")
             while not await store.claim(settings.prefix):
                 await store.check_prefix(settings.prefix)
                 self._note_health()
