@@ -15,6 +15,8 @@ from faults.world import ORGS, REPLICAS, SLOTS, open_world
 from support.stack import new_database, until
 
 SETTLE_SECONDS = 300
+# Faults wait for their victims, so on a slow machine they would pile up without a limit.
+MAX_AT_ONCE = 8
 
 
 @dataclass
@@ -45,8 +47,9 @@ async def play(folder, *, seed, faults=None, brokers=3, gap_seconds=5.0, say=pri
         done = await _inject(world, Random(f"{seed} faults"), faults, gap_seconds, tell)
         loading.cancel()
         tell("calm")
-        cutoff = await _wind_down(world, load)
-        tell("settled")
+        cutoff = await _wind_down(world, load, tell)
+        await _fill_every_slot(world, load)
+        tell("no slot has leaked" if not world.violations else "something is amiss")
         found = await asyncio.to_thread(_gather, world, load, cutoff)
         return Round(found, done, world.violations, _recoveries(world))
 
@@ -62,10 +65,12 @@ async def _inject(world, random, total, gap_seconds, tell):
             await asyncio.sleep(3)
         done[name] += 1
         tell(f"#{number} {name} is over: {what}")
+        room.release()
 
-    deck = []
+    deck, room = [], asyncio.Semaphore(MAX_AT_ONCE)
     async with asyncio.TaskGroup() as group:
         for number in range(1, (total or len(cards)) + 1):
+            await room.acquire()
             deck = deck or random.sample(cards, len(cards))
             work = inject(number, deck.pop(), Random(random.random()))
             group.create_task(asyncio.wait_for(work, 900))
@@ -73,13 +78,14 @@ async def _inject(world, random, total, gap_seconds, tell):
     return done
 
 
-async def _wind_down(world, load):
+async def _wind_down(world, load, tell):
     """Returns the time up to which every occurrence must have been dealt with."""
     await _answered(world, load)
     for org in ORGS:
         for job in JOBS:
             load.send("job.resume", org, job_id=job["id"])
     await _answered(world, load)
+    tell("every command is answered")
     ((cutoff,),) = await world.stack.sql("select max(at) from ontick.command_results")
     # A new job fires on the next tick, so its run shows that the others have had that tick too.
     last = JOBS[0] | {"id": "last", "cron": EVERY_MINUTE}
@@ -92,7 +98,7 @@ async def _wind_down(world, load):
             load.send("job.put", org, job=job | {"cron": ""})
     await _answered(world, load)
     await _expect(world, "an empty queue", "select count(*) from ontick.run_queue", 0)
-    await _fill_every_slot(world, load)
+    tell("the queue is empty")
     return cutoff
 
 

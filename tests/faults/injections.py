@@ -46,13 +46,13 @@ class Injections:
 
     @asynccontextmanager
     async def _replica(self, role, random):
-        """One that is running and that no other fault has. It is started again if left dead."""
+        """One that is at work and that no other fault has. It is started again if left dead."""
 
         def free():
             replicas = self._world.replicas
-            return [r for r in replicas if r.role == role and not r.taken and r.process.alive]
+            return [r for r in replicas if r.role == role and not r.taken and r.working]
 
-        replica = random.choice(await until(free, timeout=600, interval=0.2))
+        replica = random.choice(await until(free, timeout=600, interval=0.5))
         replica.taken = True
         try:
             yield replica
@@ -76,8 +76,9 @@ class Injections:
 
     async def _add(self, role, random):
         added = self._world.add(role)
-        await asyncio.sleep(seconds := random.uniform(8, 25))
-        await until(lambda: not added.taken, timeout=600)
+        await until(lambda: added.working, timeout=600, interval=0.5)
+        await asyncio.sleep(seconds := random.uniform(4, 16))
+        await until(lambda: added.working and not added.taken, timeout=600, interval=0.5)
         self._world.replicas.remove(added)
         await self._terminate(added.process)
         return f"{added.process.name}, for {seconds:.0f} s"
@@ -98,8 +99,7 @@ class Injections:
             self._world.violations.append(f"{process.name} outlived SIGTERM by {EXIT_SECONDS} s")
             process.kill()
             return
-        # One that is still starting has no handler for the signal yet.
-        if process.returncode not in (0, -signal.SIGTERM):
+        if process.returncode:
             self._world.note_exit(process)
 
     async def _kill_brokers(self, count, random):

@@ -1,8 +1,8 @@
 """A short round with one fault of each kind, and proof that the checker can fail."""
 
 import asyncio
-import copy
 import shutil
+from dataclasses import replace
 
 import pytest
 from faults.checker import check
@@ -86,6 +86,12 @@ def project_twice(evidence):
     ],
 )
 def test_the_checker_notices(played, tamper, words):
-    evidence = copy.deepcopy(played.evidence)
+    found = played.evidence
+    evidence = replace(
+        found,
+        topics={name: list(records) for name, records in found.topics.items()},
+        live={name: list(rows) for name, rows in found.live.items()},
+        marks=list(found.marks),
+    )
     tamper(evidence)
     assert any(words in violation for violation in check(evidence))

@@ -20,7 +20,7 @@ ORGS = [f"org{number}" for number in range(6)]
 PARTITIONS = 4
 SLOTS = 4
 REPLICAS = {"scheduler": 2, "projector": 2, "worker": 3}
-_STARTED = ("partitions assigned", "projecting", "worker ready")
+_STARTED = ("partitions assigned", "standing by", "worker ready")
 
 
 @dataclass(eq=False)
@@ -29,6 +29,15 @@ class Replica:
     process: Child
     # A fault has it, so neither another fault nor the supervisor may touch it.
     taken: bool = False
+
+    @property
+    def working(self):
+        return self.process.alive and _has_started(self.process)
+
+
+def _has_started(process):
+    log = process.log
+    return any(words in log for words in _STARTED)
 
 
 class World:
@@ -52,7 +61,7 @@ class World:
         """Once a role has started it must ride out anything. Before that, it may give up."""
         log = process.log
         gave_up = process.returncode == 1 and "cannot reach" in log and "Traceback" not in log
-        if gave_up and not any(words in log for words in _STARTED):
+        if gave_up and not _has_started(process):
             self.failed_starts += 1
             return
         last = log.strip().rpartition("\n")[2]
