@@ -63,6 +63,7 @@ class World:
         self.advance(end)
         if self._next_tick == end:
             self._tick()
+            self.flush()
 
     def _step(self, to: datetime) -> bool:
         """Does the next thing that `advance` would. Returns False once there is none."""

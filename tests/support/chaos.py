@@ -72,7 +72,8 @@ class Worker:
 
 
 class Chaos:
-    def __init__(self, seed):
+    def __init__(self, seed, steps=STEPS):
+        self.steps = steps
         self.rng = rng = random.Random(seed)
         self.round_size = rng.choice((INFINITE, INFINITE, 1, 2, 5))
         self.budgets = rng.choice(((INFINITE,), (INFINITE, 0, 1, 4), (1, 3, 10)))
@@ -109,7 +110,7 @@ class Chaos:
                 self.outage: 2,
                 self.reset_clock: 0.4,
             }
-            for action in rng.choices(list(actions), list(actions.values()), k=STEPS):
+            for action in rng.choices(list(actions), list(actions.values()), k=self.steps):
                 action()
             self.heal()
         return self.auditor

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 from sortedcontainers import SortedDict
 
 from ....events.records import WaitReason
-from ....events.times import FOREVER
+from ....events.times import EPOCH, FOREVER
 from .heaps import Line, Timers
 from .state import Run
 
@@ -155,8 +155,9 @@ class Agenda:
     def __init__(self) -> None:
         self.timers: Timers[tuple[TimerKind, str]] = Timers()
         self.calendar = Calendar()
-        # Jobs that a tick found due, each with that tick's time.
-        self.firing: deque[tuple[str, datetime]] = deque()
+        # Jobs that a tick found due. They fire as of the latest tick, which may be a later one.
+        self.firing: deque[str] = deque()
+        self.ticked_at = EPOCH
         self.pending = Pending()
         self.queues: dict[str, tuple[Queue, Queue]] = {}
         # Agents whose queues, workers or settings have changed.

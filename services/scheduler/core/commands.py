@@ -54,7 +54,7 @@ def handle(step: Step, request: Request) -> None:
     command = request.command
     if isinstance(command, c.CancelRun) and command.run_id in org.runs:
         result.job_id = org.runs[command.run_id].record.job_id
-    step.command_id, step.actor = result.command_id, request.actor
+    step.command_id = result.command_id
     try:
         if isinstance(command, Rejection):
             _reject(result, command)

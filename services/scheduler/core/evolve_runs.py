@@ -9,7 +9,7 @@ from ....events.records import RunStatus
 from ....events.run_status import advance, begin
 from .state import Job, Org, Run, rank
 
-WINDOWS_KEPT = 64
+WINDOWS_KEPT = 400
 
 
 def raise_floor(job: Job, floor: datetime, full: bool) -> None:

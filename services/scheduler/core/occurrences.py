@@ -27,19 +27,20 @@ def collect(step: Step) -> None:
     jobs = step.org.jobs
     due = [job_id for job_id in step.agenda.calendar.take(step.now) if job_id in jobs]
     due.sort(key=lambda job_id: -jobs[job_id].policy.priority)
-    step.agenda.firing.extend([(job_id, step.now) for job_id in due])
+    step.agenda.firing.extend(due)
+    step.agenda.ticked_at = step.now
 
 
 def fire(step: Step, limit: float) -> None:
     """Deals with the listed jobs, until about `limit` occurrences have fired."""
-    listed, jobs = step.agenda.firing, step.org.jobs
+    listed, tick, jobs = step.agenda.firing, step.agenda.ticked_at, step.org.jobs
     firings: list[Firing] = []
     taken: dict[str, Job] = {}
     job_id = None
     try:
         # A job that two ticks have listed must have fired before it is looked at again.
-        while listed and max(len(firings), len(taken)) < limit and listed[0][0] not in taken:
-            job_id, tick = listed.popleft()
+        while listed and max(len(firings), len(taken)) < limit and listed[0] not in taken:
+            job_id = listed.popleft()
             job = jobs.get(job_id)
             if job is not None and job.live and not job.quarantined:
                 taken[job_id] = job

@@ -137,7 +137,7 @@ class Partition:
                 out.entries.append(Outage(at=self.now, since=self.last_tick_at))
         self.last_tick_at = self.now
         woken = list(iter(lambda: self._wakes.pop_due(self.now), None))
-        for org_id in [*woken, *self._faults]:
+        for org_id in [*woken, *self._faults, *self._unsettled]:
             if org_id in self.orgs:
                 step = self._step(self.orgs[org_id], out)
                 occurrences.collect(step)

@@ -61,13 +61,13 @@ def start(step: Step, job: Job) -> None:
     policy = job.policy
     first = dates.at_creation(policy, step.now, policy.run_date, policy.run_date_end)
     earlier = islice(dates.anchors(policy).preceding(first[1] or first[0]), policy.back_runs)
-    _create_backfills(step, job, reversed(list(earlier)), step.actor)
+    _create_backfills(step, job, reversed(list(earlier)), job.owner)
     run_id = runs.create(step, job, "initial", first, dated_by_hand=policy.run_date is not None)
     for full in (False, True):
         floors.raise_to(step, job, full, step.now, "initial_run", run_id)
 
 
-def _create_backfills(step: Step, job: Job, anchors: Iterable[datetime], actor: str | None) -> None:
+def _create_backfills(step: Step, job: Job, anchors: Iterable[datetime], actor: str) -> None:
     for anchor in anchors:
         at_anchor = dates.at_occurrence(job.policy, anchor)
         runs.create(step, job, "backfill", at_anchor, scheduled_for=anchor, run_as=actor)

@@ -44,7 +44,7 @@ def settle_round(step: Step, limit: float) -> None:
 
 def _horizon(step: Step) -> float:
     """Runs ranked from here on must wait: one that has yet to fire will be ahead of them."""
-    job = step.org.jobs.get(step.agenda.firing[0][0]) if step.agenda.firing else None
+    job = step.org.jobs.get(step.agenda.firing[0]) if step.agenda.firing else None
     return rank(job.policy.priority, step.org.facts.next_place) if job else float("inf")
 
 

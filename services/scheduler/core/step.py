@@ -23,7 +23,6 @@ class Step:
     events: list[AnyEvent] = field(default_factory=list)
     # The command being handled, and the runs that it has made or canceled.
     command_id: str | None = None
-    actor: str | None = None
     run_ids: list[str] = field(default_factory=list)
 
     def emit(self, event: AnyEvent) -> None:

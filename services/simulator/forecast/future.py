@@ -53,7 +53,7 @@ class Future(World):
         """Every attempt succeeds, and a datagroup's value stays as it is."""
         state = self.core.orgs[org]
         run = state.runs.get(run_id)
-        job = run and state.job_of(run)
+        job = state.job_of(run) if run else None
         if run is None or job is None:
             return Behaviour(0)
         value = job.value[0] if job.value else None
