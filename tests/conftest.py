@@ -11,6 +11,8 @@ from support.stack import Stack, delete_topics, new_database, start_servers
 def pytest_configure():
     # A terminated test run must still stop its servers, as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A shell starts a background job deaf to Ctrl-C, and the processes under test would inherit it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
