@@ -18,7 +18,7 @@ def claim(folder: Path) -> None:
         if not (folder / _MARK).exists() and any(folder.iterdir()):
             raise OntickError(
                 f"{folder} holds files that are not the demo's. "
-                "Move it, or set ONTICK_DATA to another folder."
+                "Move it, or name another folder with --data."
             )
         (folder / _MARK).touch()
     except OSError as error:

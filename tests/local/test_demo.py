@@ -48,8 +48,8 @@ def test_the_demo_runs_every_kind_of_job_apart_from_the_users_data(home):
     assert [path.name for path in home.project.iterdir()] == ["ontick.toml"]
     assert [path.name for path in home.data.iterdir()] == ["demo"]
 
-    assert "/sign-in#token=" in home.cli("demo", "--exit")
-    shop = home.data / "demo/shop"
+    assert "/sign-in#token=" in home.cli("demo", "--exit", "--data", "elsewhere")
+    shop = home.project / "elsewhere/demo/shop"
     pdf, xlsx = (next(shop.glob(f"reports/*.{kind}")) for kind in ("pdf", "xlsx"))
     assert "Revenue" in pypdfium2.PdfDocument(pdf)[0].get_textpage().get_text_range()
     assert ("Brazil", "Coffee") in [row[:2] for row in openpyxl.load_workbook(xlsx).active.values]

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +13,12 @@ from .up import start_services
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--data",
+        type=Path,
+        metavar="DIR",
+        help="keep the demo in DIR/demo (default: $ONTICK_DATA, else ~/.local/share/ontick)",
+    )
     parser.add_argument("--exit", action="store_true", help="stop when the tour ends")
 
 
@@ -21,7 +28,8 @@ def run(args: Namespace) -> int:
     from ...demo import shop
     from ...demo.tour import take_tour
 
-    data = default_data_dir().expanduser().resolve()
+    usual = default_data_dir().expanduser().resolve()
+    data = (args.data or usual).expanduser().resolve()
     folder = data / "demo"
     shop.claim(folder)
     # None of the user's settings: the demo must not reach their warehouse or send them mail.
@@ -40,8 +48,8 @@ def run(args: Namespace) -> int:
             return 0
         with _standing_in(data, folder) as found:
             say("\nThe demo keeps running until Ctrl-C. In another terminal, try:")
-            if not found:
-                say(f"  export ONTICK_DATA={folder}")
+            if not found or data != usual:
+                say(f"  export ONTICK_DATA={shlex.quote(str(folder))}")
             say("  ontick jobs\n  ontick runs sales\n  ontick why recent-orders\n  ontick watch")
             say(f"\nOr open the console:\n  {link}")
             keep_running(stack)
