@@ -14,7 +14,8 @@ def span(length: timedelta) -> str:
     seconds = length.total_seconds()
     if seconds < 10:
         return f"{round(seconds, 3 if seconds < 1 else 1):g} s"
-    left, parts = round(seconds), []
+    left = round(seconds)
+    parts: list[str] = []
     for unit, size in _UNITS:
         count, left = divmod(left, size)
         if count or parts:
