@@ -80,9 +80,12 @@ async def _handshake_failure(settings: Settings) -> str | None:
 
 
 async def close(closing: Awaitable[object], seconds: float = 2) -> None:
-    """With the broker down, a client's stop() can hang for ever."""
-    with suppress(TimeoutError, KafkaError):
-        await asyncio.wait_for(closing, seconds)
+    """With the broker down, a client's stop() can hang for ever.
+
+    It can also raise the CancelledError of one of its own tasks, which would end the caller's.
+    """
+    with suppress(TimeoutError):
+        await asyncio.wait_for(asyncio.gather(closing, return_exceptions=True), seconds)
 
 
 @asynccontextmanager
@@ -124,6 +127,8 @@ async def consumer(settings: Settings, **options: Any) -> AsyncIterator[AIOKafka
         yield client
     finally:
         await close(client.stop())
+        # Cut short, stop() leaves the connections open.
+        await close(client._client.close())
 
 
 async def follow(client: AIOKafkaConsumer, partitions: list[TopicPartition]) -> None:

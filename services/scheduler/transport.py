@@ -15,6 +15,7 @@ from faust.tables.manager import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import ConsumerMessage
 
+from ...infra.kafka import close
 from .inbox import Cursor, Fetched
 
 log = logging.getLogger(__name__)
@@ -70,6 +71,11 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             max_poll_interval_ms=2**31 - 1,
             max_partition_fetch_bytes=256 * 1024,
         )
+
+    async def on_thread_stop(self) -> None:
+        await close(super().on_thread_stop(), seconds=4)
+        if self._consumer is not None:
+            await close(self._consumer._client.close())
 
     async def fetch(self, cursors: dict[Any, Cursor], seconds: float) -> dict[Any, list[Fetched]]:
         consumer = self._ensure_consumer()
