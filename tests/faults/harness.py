@@ -73,7 +73,7 @@ async def _inject(world, random, total, gap_seconds, tell):
             await room.acquire()
             deck = deck or random.sample(cards, len(cards))
             work = inject(number, deck.pop(), Random(random.random()))
-            group.create_task(asyncio.wait_for(work, 900))
+            group.create_task(asyncio.wait_for(work, 1500))
             await asyncio.sleep(random.uniform(0, 2 * gap_seconds))
     return done
 

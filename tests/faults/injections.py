@@ -16,12 +16,14 @@ from support.stack import until
 # Past the scheduler's 6 s session and 10 s transaction, the projector's lease, and a worker's 30 s.
 FREEZE_SECONDS = {"scheduler": (12, 36), "projector": (20, 36), "worker": (36, 45)}
 EXIT_SECONDS = 240
+EXECUTIONS_BETWEEN_OUTAGES = 50
 
 
 class Injections:
     def __init__(self, world):
         self._world = world
         self._kafka, self._postgres = asyncio.Lock(), asyncio.Lock()
+        self._executions_at_outage = 0
 
     def deck(self):
         """Each kind of fault, and how many of it a shuffled deck holds."""
@@ -32,7 +34,7 @@ class Injections:
             kinds[f"add {role}"] = (partial(self._add, role), 2 if role == "scheduler" else 1)
             kinds[f"remove {role}"] = (partial(self._remove, role), 1)
         if len(self._world.cluster.nodes) > 1:
-            kinds["kill one broker"] = (partial(self._kill_brokers, 1), 2)
+            kinds["kill one broker"] = (partial(self._kill_brokers, 1), 1)
         return kinds | {
             "kill Kafka": (partial(self._kill_brokers, None), 1),
             "freeze a broker": (self._freeze_broker, 1),
@@ -58,6 +60,15 @@ class Injections:
             yield replica
         finally:
             replica.taken = False
+
+    @asynccontextmanager
+    async def _kafka_at_work(self):
+        """Runs must flow between two outages, or the second would interrupt nothing."""
+        async with self._kafka:
+            wanted = self._executions_at_outage + EXECUTIONS_BETWEEN_OUTAGES
+            await until(lambda: self._world.executions >= wanted, timeout=600, interval=0.5)
+            yield
+            self._executions_at_outage = self._world.executions
 
     async def _kill(self, role, random):
         async with self._replica(role, random) as replica:
@@ -104,7 +115,7 @@ class Injections:
 
     async def _kill_brokers(self, count, random):
         cluster = self._world.cluster
-        async with self._kafka:
+        async with self._kafka_at_work():
             victims = random.sample(cluster.nodes, count or len(cluster.nodes))
             for node in victims:
                 node.kill()
@@ -113,7 +124,7 @@ class Injections:
         return f"nodes {sorted(node.node_id for node in victims)}, down {seconds:.0f} s"
 
     async def _freeze_broker(self, random):
-        async with self._kafka:
+        async with self._kafka_at_work():
             node = random.choice(self._world.cluster.nodes)
             return f"node {node.node_id}, {await _freeze_server(node, random)}"
 

@@ -10,6 +10,7 @@ from faults.world import ORGS
 
 MAX_PARALLEL = 3
 COMMANDS_A_SECOND = 15
+MAX_UNACKNOWLEDGED = 100
 EVERY_MINUTE = "* * * * *"
 
 
@@ -76,7 +77,8 @@ class Load:
 
     async def run(self):
         while True:
-            self._one_command()
+            if len(self._producer) < MAX_UNACKNOWLEDGED:
+                self._one_command()
             self._producer.poll(0)
             await asyncio.sleep(self._random.expovariate(COMMANDS_A_SECOND))
 

@@ -47,6 +47,11 @@ class World:
         self.violations = []
         self.failed_starts = 0
 
+    @property
+    def executions(self):
+        marks = self.stack.dir / "marks"
+        return marks.read_bytes().count(b"\n") if marks.exists() else 0
+
     def start(self, role):
         if role != "worker":
             return self.stack.serve(role)
