@@ -110,6 +110,7 @@ async def page(
     connection: Connection,
     listing: Listing,
     org: str,
+    /,
     *,
     limit: int,
     cursor: str | None = None,

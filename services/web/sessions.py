@@ -11,7 +11,7 @@ SESSION_LIFE = timedelta(days=14)
 _LIVE = f"select {COLUMNS} from ontick_auth.tokens where revoked_at is null and "
 
 
-async def token_of_secret(connection: Connection, secret: str) -> Token | None:
+async def token_of_secret(connection: Connection, secret: str, /) -> Token | None:
     return await _live(connection, "digest = $1", digest(secret))
 
 
@@ -19,7 +19,7 @@ async def token_of_id(connection: Connection, token_id: str) -> Token | None:
     return await _live(connection, "token_id = $1", token_id)
 
 
-async def token_of_session(connection: Connection, session: str) -> Token | None:
+async def token_of_session(connection: Connection, session: str, /) -> Token | None:
     owner = "select token_id from ontick_auth.sessions where digest = $1 and expires_at > now()"
     return await _live(connection, f"token_id = ({owner})", digest(session))
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from ...events.records import WaitReason
 from ...events.times import EPOCH, HOUR, MINUTE
 from ..simulator.forecast import Forecast, ForecastRun
 
@@ -40,7 +41,7 @@ class Timeline(NamedTuple):
     starts: list[int]
     jobs: int
     guessed_jobs: int
-    waits: list[tuple[str, int]]
+    waits: list[tuple[WaitReason, int]]
     lanes: list[Lane]
 
 

@@ -1,13 +1,16 @@
-import asyncio
 import json
 import re
 from contextlib import AsyncExitStack
 
+import httpx
 import jsonschema
 import pytest
 
 from ontick.events.schemas import documents
+from ontick.infra.postgres import pool
 from ontick.services.web import limits
+from ontick.services.web.app import make_app
+from ontick.services.web.backend import Backend
 from support.stack import until
 from support.web import task
 
@@ -150,16 +153,19 @@ def test_the_rate_limit_allows_a_burst_and_then_a_steady_rate(monkeypatch):
     assert allowed("b") == pytest.approx(limits.BURST_REQUESTS, abs=1)
 
 
-async def test_too_many_requests_get_429_and_other_tokens_go_on(person):
+async def test_too_many_requests_get_429_and_other_tokens_go_on(site, person, monkeypatch):
+    """In this process, with the limit's clock stopped: a slow machine would never reach it."""
     ana, bo = await person(), await person()
-
-    async def refused():
-        responses = await asyncio.gather(*(ana.get("/api/v1/none") for _ in range(10)))
-        return [response for response in responses if response.status_code == 429]
-
-    response, *_ = await until(refused, interval=0)
-    assert response.headers["retry-after"] and "50 requests a second" in response.text
-    assert (await bo.read("/api/v1/me"))["user"] == "ana"
+    monkeypatch.setattr(limits, "monotonic", lambda: 0.0)
+    settings = site.stack.settings
+    async with pool(settings) as connections:
+        app = make_app(Backend(settings, None, connections, None))
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url=site.url) as http:
+            for _ in range(limits.BURST_REQUESTS + 1):
+                response = await http.get("/api/v1/me", headers=ana.bearer)
+            assert (response.status_code, response.headers["retry-after"]) == (429, "1")
+            assert "50 requests a second" in response.text
+            assert (await http.get("/api/v1/me", headers=bo.bearer)).status_code == 200
 
 
 async def test_streams_are_limited_and_a_closed_one_frees_its_place(person):

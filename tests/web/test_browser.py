@@ -48,6 +48,9 @@ async def test_creating_a_schedule_and_meeting_a_cron_error(site, person, page):
     await page.locator("#cron").press("Enter")
     await toasted(page, "Saved nightly.")
     await expect(page.locator("#overview")).to_contain_text("29 Feb, 02:00 UTC")
+    await page.locator("#at").fill("2024-03-01 00:00 UTC")
+    await press(page, "Ask")
+    await expect(page.locator("#why .lead")).to_contain_text("2024-02-29 02:00")
     assert (await ana.read("jobs/nightly"))["definition"] == {
         "id": "nightly",
         "kind": "model",

@@ -1,6 +1,6 @@
 import pytest
 
-from ontick.services.web.console.wording import duration
+from ontick.services.web.console.wording import duration, with_commands
 from ontick.services.web.cron_words import cron_words
 
 
@@ -35,3 +35,9 @@ def test_durations():
     seconds = (0, 0.012, 4.26, 59.99, 61, 3600, 3661, 100 * 3600)
     words = ["0 s", "12 ms", "4.3 s", "1 min", "1 min 1 s", "1 h", "1 h 1 min", "100 h"]
     assert [*map(duration, seconds)] == words
+
+
+def test_only_a_suggested_command_becomes_markup():
+    assert with_commands("<b> in `col`; try `ontick run <i>`") == (
+        "&lt;b&gt; in `col`; try <code>ontick run &lt;i&gt;</code>"
+    )

@@ -40,7 +40,8 @@ async def job(
     row = found(await backend.ask(reads.job, org, job_id), "job", job_id)
     asked, mistake = None, ""
     try:
-        asked = _TIME.validate_python(at) if at.strip() else None
+        # The answers write a time with its zone's name, and people copy one from there.
+        asked = _TIME.validate_python(at.strip().removesuffix("UTC")) if at.strip() else None
     except ValidationError as error:
         mistake = error.errors()[0]["msg"].removeprefix("Value error, ")
     (unfinished,) = await backend.rows("unfinished_runs", org, job_id)

@@ -1,6 +1,7 @@
 """The templates' filters: times, durations and addresses, as the console writes them."""
 
 import json
+import re
 from datetime import UTC, datetime
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
@@ -56,7 +57,8 @@ def duration(seconds: float | None) -> str:
         return ""
     if seconds < 59.95:
         return f"{seconds * 1000:.0f} ms" if 0 < seconds < 1 else f"{round(seconds, 1):g} s"
-    rest, parts = round(seconds), []
+    rest = round(seconds)
+    parts: list[str] = []
     # Hours, not days: capacity and uptime are counted in hours.
     for size, unit in _UNITS[1:]:
         count, rest = divmod(rest, size)
@@ -75,6 +77,13 @@ def number(value: int | None) -> str:
 
 def words(name: str) -> str:
     return name.replace("_", " ").capitalize()
+
+
+def with_commands(text: str) -> str:
+    """`why` puts the commands that it suggests in backticks."""
+    parts = re.split(r"`(ontick [^`]*)`", text)
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(part) if n % 2 else part for n, part in enumerate(parts))
 
 
 def segment(name: str) -> str:
@@ -110,5 +119,5 @@ def null_shares(profile: list[Row], name: str) -> list[float]:
 
 FILTERS = (
     *(local, moment, ago, run_date, duration, elapsed),
-    *(number, words, segment, as_json, stages, null_shares),
+    *(number, words, with_commands, segment, as_json, stages, null_shares),
 )

@@ -109,8 +109,10 @@ async function act(form, submitter) {
   if (form.ariaBusy) return;
   form.ariaBusy = "true";
   const body = new URLSearchParams(new FormData(form, submitter));
+  // Not `form.action`, which is the button of that name.
+  const url = form.getAttribute("action");
   try {
-    const { response, page, problem } = await load(form.action, { method: "POST", body });
+    const { response, page, problem } = await load(url, { method: "POST", body });
     if (response.status === 401) return location.reload();
     epoch += 1;
     if (response.ok) show(page);
