@@ -29,7 +29,7 @@ def measure(*, as_json, jobs=100, days=31):
         subprocess.run(command, input=given, stdout=output, check=True)
         spent = _children_seconds() - before
         output.seek(0)
-        success = b'"status": "succeeded"' if as_json else b" succeeded\n"
+        success = b'"status":"succeeded"' if as_json else b" succeeded\n"
         found = sum(success in line for line in output)
     # In JSON each is there twice: as a run, and as its last status.
     if found != jobs * days * 24 * (2 if as_json else 1):

@@ -61,8 +61,14 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 def print_json(value: Any, *, indent: bool = True) -> None:
     """Takes records, database rows and times too. With no indent it is one line."""
     data = _JSON.encode(value)
-    text = (msgspec.json.format(data) if indent else data).decode()
-    print(_ACTIVE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text), flush=True)
+    print(json_text(msgspec.json.format(data) if indent else data), flush=True)
+
+
+def json_text(data: bytes) -> str:
+    """Encoded JSON, with what a terminal would act on escaped."""
+    if data.isascii() and b"\x7f" not in data:
+        return data.decode()
+    return _ACTIVE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", data.decode())
 
 
 def _lines(text: str) -> str:

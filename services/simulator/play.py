@@ -54,7 +54,7 @@ def _behaviour(given: Behave) -> Behaviour:
     return Behaviour(given.seconds, given.delivery_seconds, given.error, given.row_count, text)
 
 
-def outcome(world: World) -> dict[str, Any]:
+def outcome(world: World) -> dict[str, list[Any]]:
     """What `ontick simulate --json` prints."""
     journal = world.journal
     return {

@@ -3,6 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from pathlib import Path
+from typing import Any
+
+from msgspec import json
 
 from ....events.times import format_time
 from ...simulator.play import jobs_of, outcome, play
@@ -10,9 +13,10 @@ from ...simulator.scenario import read_scenario
 from ...simulator.timeline import timeline
 from ...simulator.world import World
 from ..options import add_json
-from ..output import counted, plain, print_json, print_table, warn
+from ..output import counted, json_text, plain, print_table, warn
 
 SUBJECT_WIDTH = 40
+RECORDS_AT_ONCE = 200
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -31,11 +35,22 @@ def run(args: Namespace) -> int:
     for job_id in sorted({step.behave.job_id for step in scenario.steps if step.behave} - known):
         warn(f"A behave step names {job_id!r}, and no command does.")
     if args.json:
-        print_json(outcome(world))
+        _print_json(outcome(world))
     else:
         _print_timeline(world)
         _print_summary(world)
     return 0
+
+
+def _print_json(lists: dict[str, list[Any]]) -> None:
+    """A record to a line, a few at a time: a month's are hundreds of megabytes."""
+    for index, (name, records) in enumerate(lists.items()):
+        print(f'{"," if index else "{"}\n"{name}": [', end="")
+        for start in range(0, len(records), RECORDS_AT_ONCE):
+            lines = b",\n".join(map(json.encode, records[start : start + RECORDS_AT_ONCE]))
+            print("," if start else "", json_text(lines), sep="\n", end="")
+        print("]", end="")
+    print("\n}")
 
 
 def _print_timeline(world: World) -> None:
