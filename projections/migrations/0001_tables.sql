@@ -243,6 +243,7 @@ CREATE TABLE notifications (
 );
 CREATE INDEX ON notifications (notification_id);
 CREATE INDEX ON notifications (org, ordinal);
+CREATE INDEX ON notifications (job_id, org, ordinal);
 
 CREATE TABLE command_results (
     org text COLLATE "C" NOT NULL,
@@ -251,7 +252,7 @@ CREATE TABLE command_results (
     at timestamptz NOT NULL,
     type text NOT NULL,
     actor text NOT NULL,
-    job_id text,
+    job_id text COLLATE "C",
     meta jsonb,
     ok boolean NOT NULL,
     run_ids text[] NOT NULL,
@@ -261,6 +262,7 @@ CREATE TABLE command_results (
 );
 CREATE INDEX ON command_results (command_id);
 CREATE INDEX ON command_results (org, ordinal);
+CREATE INDEX ON command_results (job_id, org, ordinal);
 
 CREATE TABLE quality_results (
     org text COLLATE "C" NOT NULL,

@@ -38,10 +38,8 @@ SELECT since, until FROM ontick.outages
 WHERE org = $1 AND since < $2 AND until > $2 ORDER BY until LIMIT 1
 
 -- name: rejected_put
-SELECT * FROM (
-    SELECT * FROM ontick.command_results WHERE org = $1 ORDER BY ordinal DESC LIMIT 10000
-) recent
-WHERE job_id = $2 AND type = 'job.put' AND NOT ok ORDER BY ordinal DESC LIMIT 1
+SELECT * FROM ontick.command_results
+WHERE org = $1 AND job_id = $2 AND type = 'job.put' AND NOT ok ORDER BY ordinal DESC LIMIT 1
 
 -- name: scheduled_run
 -- A run is made no earlier than its occurrence, so the job's older runs need not be read.
