@@ -25,8 +25,9 @@ from ontick.projections import runs
 from ontick.services.cli.main import main
 
 def row(run, row=runs.Run.row):
-    runs.Run.row = row
-    os.kill(os.getpid(), signal.SIGSTOP)
+    if runs.Run.row is not row:
+        runs.Run.row = row
+        os.kill(os.getpid(), signal.SIGSTOP)
     return row(run)
 
 runs.Run.row = row
