@@ -166,4 +166,6 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise OntickError(f"{path}: this is not UTF-8; save the file as UTF-8") from None
     except ValueError as error:
         hint = "; the file has a no-break space (U+00A0)" if "\xa0" in text else ""
+        if text.lstrip().startswith("```"):
+            hint = "; remove the ``` lines around the text"
         raise OntickError(f"{path}: {error}{hint}") from None
