@@ -18,6 +18,7 @@ class LogClock:
         self._first_offset = 0
         self._newest_written = 0
         self._newest_read = 0
+        self._wrote_at = time.monotonic()
         self._last: tuple[int, datetime] = (0, EPOCH)
 
     @property
@@ -28,7 +29,7 @@ class LogClock:
         if not self.ticking:
             self._first_offset, self._newest_read = offset, stamp
             self.started.set()
-        self._newest_written = stamp
+        self._newest_written, self._wrote_at = stamp, time.monotonic()
 
     def counts(self, offset: int, stamp: int) -> bool:
         """A tick from before the takeover, or a stale one, is time that nobody saw."""
@@ -53,6 +54,11 @@ class LogClock:
     def lag_seconds(self) -> float:
         """How far reading is behind this replica's own ticks."""
         return max(0, self._newest_written - self._newest_read) / 1000
+
+    @property
+    def silent_seconds(self) -> float:
+        """How long it is since Kafka took one of this replica's ticks."""
+        return time.monotonic() - self._wrote_at
 
     def skew_seconds(self, now: datetime) -> float:
         """How far the log's clock, or the partition's time, is from this machine's."""

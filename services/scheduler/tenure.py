@@ -85,6 +85,8 @@ class Tenure:
             await self._commit(self._batch())
 
     def trouble(self) -> str | None:
+        if self.clock.silent_seconds * 1000 > STALE_TICK_MILLIS:
+            return "Kafka has taken no tick for 30 s, so nothing fires"
         if abs(self.clock.skew_seconds(self.core.now)) * 1000 > FAR_MILLIS:
             return "the log's clock is far from this machine's: fix it, then run ontick clock-reset"
         if self.clock.lag_seconds * 1000 > STALE_TICK_MILLIS:
