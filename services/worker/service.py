@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 RUNNING = Gauge("ontick_worker_running", "Attempts that have started and not ended")
 DISMISSALS = Counter("ontick_worker_dismissals", "Times that an org dismissed it", ["cause"])
+# A series that first appears at 1 shows no increase, so the first loss would raise no alert.
+DISMISSALS.labels("lost")
 
 # A claim that is granted after its worker has left fails its run, so a drain waits for grants.
 # But not for ever: the scheduler may be down.
