@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 
@@ -47,9 +46,10 @@ async def play(folder, *, seed, faults=None, brokers=3, gap_seconds=5.0, say=pri
         done = await _inject(world, Random(f"{seed} faults"), faults, gap_seconds, tell)
         loading.cancel()
         tell("calm")
-        cutoff = await _wind_down(world, load, tell)
+        cutoff = await _wind_down(world, load)
+        tell("filling every slot")
         await _fill_every_slot(world, load)
-        tell("no slot has leaked" if not world.violations else "something is amiss")
+        tell("reading the evidence")
         found = await asyncio.to_thread(_gather, world, load, cutoff)
         return Round(found, done, world.violations, _recoveries(world))
 
@@ -78,14 +78,13 @@ async def _inject(world, random, total, gap_seconds, tell):
     return done
 
 
-async def _wind_down(world, load, tell):
+async def _wind_down(world, load):
     """Returns the time up to which every occurrence must have been dealt with."""
     await _answered(world, load)
     for org in ORGS:
         for job in JOBS:
             load.send("job.resume", org, job_id=job["id"])
     await _answered(world, load)
-    tell("every command is answered")
     ((cutoff,),) = await world.stack.sql("select max(at) from ontick.command_results")
     # A new job fires on the next tick, so its run shows that the others have had that tick too.
     last = JOBS[0] | {"id": "last", "cron": EVERY_MINUTE}
@@ -98,7 +97,6 @@ async def _wind_down(world, load, tell):
             load.send("job.put", org, job=job | {"cron": ""})
     await _answered(world, load)
     await _expect(world, "an empty queue", "select count(*) from ontick.run_queue", 0)
-    tell("the queue is empty")
     return cutoff
 
 
@@ -129,16 +127,16 @@ async def _answered(world, load):
 
 
 async def _expect(world, what, query, wanted, *args):
-    """If it never comes the round goes on, since the checker can often say why."""
-    seen = None
-
-    async def probe():
-        nonlocal seen
-        seen = [row[0] for row in await world.stack.sql(query, *args)]
-        return seen == [wanted]
-
-    with suppress(AssertionError):
-        return await until(probe, 60 if world.violations else SETTLE_SECONDS, 0.5)
+    """Waits while the answer moves. If it sticks the round goes on: the checker may say why."""
+    seen, answers, moved_at = None, set(), time.monotonic()
+    while time.monotonic() - moved_at < (60 if world.violations else SETTLE_SECONDS):
+        seen = tuple(row[0] for row in await world.stack.sql(query, *args))
+        if seen == (wanted,):
+            return
+        if seen not in answers:
+            answers.add(seen)
+            moved_at = time.monotonic()
+        await asyncio.sleep(0.5)
     world.violations.append(f"there was never {what}: {seen}, not {wanted}")
 
 

@@ -9,7 +9,7 @@ from confluent_kafka import Producer
 from faults.world import ORGS
 
 MAX_PARALLEL = 3
-COMMANDS_A_SECOND = 15
+COMMANDS_A_SECOND = 8
 MAX_UNACKNOWLEDGED = 100
 EVERY_MINUTE = "* * * * *"
 

@@ -20,7 +20,7 @@ async def test_a_consumer_closed_while_it_backs_off_does_not_cancel_its_caller(s
         return "sleep" in [getattr(each, "__name__", "") for each in awaited]
 
     async def read():
-        async with consumer(stack.settings, retry_backoff_ms=60_000) as client:
+        async with consumer(stack.settings, retry_backoff_ms=2000) as client:
             client.assign([place])
             await client.position(place)
             await until(lambda: backing_off(client))

@@ -21,6 +21,15 @@ PARTITIONS = 4
 SLOTS = 4
 REPLICAS = {"scheduler": 2, "projector": 2, "worker": 3}
 _STARTED = ("partitions assigned", "standing by", "worker ready")
+# On a busy machine the defaults have starved nodes hold one election after another, or give up.
+_PATIENCE = {
+    "initial.broker.registration.timeout.ms": "600000",
+    "controller.quorum.fetch.timeout.ms": "5000",
+    "controller.quorum.election.timeout.ms": "3000",
+    "controller.quorum.request.timeout.ms": "5000",
+    "broker.heartbeat.interval.ms": "1000",
+    "broker.session.timeout.ms": "6000",
+}
 
 
 @dataclass(eq=False)
@@ -95,7 +104,7 @@ async def open_world(folder, brokers):
     cluster, postgres = KafkaCluster(folder / "kafka", brokers), Postgres(folder / "postgres")
     proxies = [Proxy(traps) for _ in cluster.nodes]
     for node, proxy in zip(cluster.nodes, proxies, strict=True):
-        node.properties |= _listeners(node, proxy)
+        node.properties |= _PATIENCE | _listeners(node, proxy)
         await proxy.start()
     with running(*cluster.nodes, postgres):
         proxied = ",".join(f"{HOST}:{proxy.port}" for proxy in proxies)
