@@ -85,7 +85,7 @@ async def measure(stack, url, count, samples):
         _, secret = await make_token(connection, org=ORG, user="admin", role="admin")
     headers = {"Authorization": f"Bearer {secret}"}
     async with httpx.AsyncClient(
-        base_url=url, headers=headers, trust_env=False, timeout=60
+        base_url=url, headers=headers, trust_env=False, timeout=150
     ) as http:
         await http.post("/sign-in", data={"token": secret})
         print(f"{'page':<58}{'median ms':>10}{'worst ms':>10}")
@@ -99,6 +99,8 @@ async def measure(stack, url, count, samples):
                 await asyncio.sleep(1 / REQUESTS_PER_SECOND)
             print(f"{path[:56]:<58}{statistics.median(times):>10.0f}{max(times):>10.0f}")
             slowest = max(slowest, *times)
+        made = (await http.get("/queue/forecast")).raise_for_status().elapsed.total_seconds()
+    print(f"the forecast, which the build queue fetches once it is shown, took {made:.1f} s")
     print(f"{count:,} jobs; the slowest answer took {slowest:.0f} ms (target: {TARGET_MS} ms)")
 
 

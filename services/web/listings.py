@@ -27,6 +27,8 @@ class Listing(NamedTuple):
     key: Mapping[str, type]
     filters: Mapping[str, Filter]
     newest_first: bool = False
+    # The view is in this order already, which PostgreSQL cannot tell: it would sort every row.
+    presorted: bool = False
 
 
 class Page(msgspec.Struct):
@@ -81,6 +83,7 @@ LISTINGS = {
         "Unfinished runs, in line order",
         {"position": int},
         {"job_id": _TEXT, "status": Filter(Status), "wait_reason": Filter(WaitReason)},
+        presorted=True,
     ),
     "queries": Listing("saved_queries", "Saved queries, by id", {"query_id": str}, {}),
     "agents": Listing("agents", "Agents, by id", {"agent_id": str}, {}),
@@ -131,9 +134,8 @@ async def page(
         last = ", ".join(map(bind, _key_of(cursor, listing)))
         tests.append(f"({key}) {'<' if listing.newest_first else '>'} ({last})")
     order = ", ".join(f"{column} DESC" for column in listing.key) if listing.newest_first else key
-    query = (
-        f"SELECT * FROM ontick.{listing.view} WHERE {' AND '.join(tests)} ORDER BY {order} LIMIT $2"
-    )
+    sort = "" if listing.presorted else f"ORDER BY {order}"
+    query = f"SELECT * FROM ontick.{listing.view} WHERE {' AND '.join(tests)} {sort} LIMIT $2"
     rows = await reads.fetch(connection, query, *args)
     following = _cursor_of(rows[limit - 1], listing) if len(rows) > limit else None
     return Page([public(row) for row in rows[:limit]], following)

@@ -87,6 +87,16 @@ async def test_pages_neither_repeat_nor_drop_rows_as_more_arrive(person):
         assert seen == whole and len(whole) >= 5
 
 
+async def test_the_queue_is_paged_in_line_order(person):
+    ana = await person()
+    await ana.do({"type": "org.put", "settings": {"max_parallel": 0}})
+    for name, priority in zip("abcde", (0, 5, 0, 9, 5), strict=True):
+        await ana.do(task(name, metered=True, priority=priority, run_on_create=True))
+    first = await ana.read("queue", limit=3)
+    rest = await ana.read("queue", cursor=first["next"])
+    assert [run["job_id"] for run in first["items"] + rest["items"]] == [*"dbeac"]
+
+
 async def test_filters(person):
     ana = await person()
     await ana.do(

@@ -14,6 +14,12 @@ from ....events.times import format_time
 from ....projections.reads import Row
 
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
+_WAITS = {
+    "overlap": "The run before",
+    "parallel": "Parallel limit",
+    "window": "Build window",
+    "slot": "A free slot",
+}
 _STAGES = {
     "wait": "created_at",
     "run": "started_at",
@@ -79,8 +85,12 @@ def words(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
+def wait_words(reason: str) -> str:
+    return _WAITS.get(reason) or words(reason)
+
+
 def with_commands(text: str) -> str:
-    """`why` puts the commands that it suggests in backticks."""
+    """Messages put the commands that they suggest in backticks."""
     parts = re.split(r"`(ontick [^`]*)`", text)
     code = Markup("<code>{}</code>")
     return Markup().join(code.format(part) if n % 2 else part for n, part in enumerate(parts))
@@ -119,5 +129,5 @@ def null_shares(profile: list[Row], name: str) -> list[float]:
 
 FILTERS = (
     *(local, moment, ago, run_date, duration, elapsed),
-    *(number, words, with_commands, segment, as_json, stages, null_shares),
+    *(number, words, wait_words, with_commands, segment, as_json, stages, null_shares),
 )
