@@ -148,6 +148,17 @@ def test_waiting_for_a_duckdb_file_ends(duck, threads, monkeypatch):
         assert "another program has open" in str(duck.failure(query("select 1")))
 
 
+def test_an_archive_can_drop_what_duckdb_has_cached(duck):
+    duck.do("create table t as select hash(i) as n from range(3000000) t(i)")
+    cached = "select memory_usage_bytes >> 20 from duckdb_memory() where tag = 'BASE_TABLE'"
+    with duck.session() as archive, archive.file.frugal():
+        archive.value("select sum(n) from t")
+        assert archive.value(cached) > 20
+        archive.file.drop_cache()
+        assert archive.value(cached) <= 8
+        assert archive.value("select current_setting('memory_limit')") == "256.0 MiB"
+
+
 def test_an_archives_memory_limit_is_lifted_for_other_runs(duck):
     big = "select len(list(i)) from range(50000000) t(i)"
     with duck.session() as archive, archive.file.frugal():

@@ -72,6 +72,10 @@ class DuckSource(source.Source):
 class DuckTarget(Target):
     database: DuckDatabase
 
+    def store(self, batch: bytearray) -> int:
+        self.database.file.drop_cache()
+        return super().store(batch)
+
     def _writing(self) -> AbstractContextManager[None]:
         return self.database.file.frugal()
 

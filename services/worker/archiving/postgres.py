@@ -47,6 +47,8 @@ class PostgresSource(source.Source):
         # At read committed, an UPDATE waits for a row's writer and then checks the new version.
         self.database.execute(f"ANALYZE {self._ledger.sql}")
         with self.database.transaction():
+            # A hash join that outgrows memory would pass over the table once for each of its parts.
+            self.database.execute("SET LOCAL enable_hashjoin = off")
             yield
 
 

@@ -17,7 +17,9 @@ from ..execution import RunFailed, StopSignal
 BUSY_WAIT_SECONDS = 60.0
 _POLL_SECONDS = 0.05
 # DuckDB caches all that it reads, up to most of the machine. An archive reads nothing twice.
-_FRUGAL_MEMORY = "256MB"
+_FRUGAL_MIB = 256
+_ALL_BUT_CACHE = """SELECT sum(memory_usage_bytes) + 8 * 1024 * 1024 FROM duckdb_memory()
+    WHERE tag <> 'BASE_TABLE'"""
 
 _files: dict[Path, "DuckFile"] = {}
 
@@ -38,7 +40,8 @@ class DuckFile:
         self._external = False
         self._sessions = 0
         self._frugal_sessions = 0
-        self._limited = False
+        # None while DuckDB's own limit is in force.
+        self._limit_mib: int | None = None
         # How many runs share each name; -1 while one has it alone.
         self._holders: Counter[str] = Counter()
 
@@ -64,7 +67,7 @@ class DuckFile:
 
     @contextmanager
     def frugal(self) -> Iterator[None]:
-        """While every session is in such a block, the instance keeps to little memory."""
+        """While every session is in such a block, the instance has little memory for each."""
 
         def count(change: int) -> None:
             with self._lock:
@@ -76,6 +79,19 @@ class DuckFile:
             yield
         finally:
             count(-1)
+
+    def drop_cache(self) -> None:
+        """For a frugal session between statements. Does nothing unless it is the only one."""
+        with self._lock:
+            if self._root is None or self._sessions > 1 or self._limit_mib is None:
+                return
+            # Lowering the limit is the only way to make DuckDB let go of blocks.
+            with suppress(duckdb.Error):
+                try:
+                    [(needed,)] = self._root.execute(_ALL_BUT_CACHE).fetchall()
+                    self._root.execute(f"SET memory_limit = '{needed}B'")
+                finally:
+                    self._root.execute(f"SET memory_limit = '{self._limit_mib}MiB'")
 
     @contextmanager
     def holding(self, name: str, stop: StopSignal, *, shared: bool = False) -> Iterator[None]:
@@ -106,29 +122,29 @@ class DuckFile:
                 if isinstance(error, duckdb.ConnectionException):
                     return f"which a task's own code has open. {error}"
                 raise RunFailed(str(error)) from None
-            self._limited &= self._root is not None
+            if self._root is None:
+                self._limit_mib = None
             self._root, self._external = root, external
             self._sessions += 1
             self._fit_memory()
             return session
 
     def _fit_memory(self) -> None:
-        limited = self._sessions == self._frugal_sessions
-        if self._root is None or limited == self._limited:
+        limit = _FRUGAL_MIB * self._sessions if self._sessions == self._frugal_sessions else None
+        if self._root is None or limit == self._limit_mib:
             return
         # RESET changes what the setting shows, but not the limit in force.
         with suppress(duckdb.Error):
             self._root.execute("RESET memory_limit")
             [(usual,)] = self._root.execute("SELECT current_setting('memory_limit')").fetchall()
-            self._root.execute(f"SET memory_limit = '{_FRUGAL_MEMORY if limited else usual}'")
-            self._limited = limited
+            self._root.execute(f"SET memory_limit = '{f'{limit}MiB' if limit else usual}'")
+            self._limit_mib = limit
 
 
 def _open(path: Path | None, external: bool) -> duckdb.DuckDBPyConnection:
-    root = duckdb.connect(
-        path or ":memory:",
-        config={"custom_user_agent": "ontick", "python_enable_replacements": False},
-    )
+    if path:
+        _clear_spill(path)
+    root = _connect(path)
     try:
         root.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
         if not external:
@@ -140,3 +156,23 @@ def _open(path: Path | None, external: bool) -> duckdb.DuckDBPyConnection:
         root.close()
         raise
     return root
+
+
+def _connect(path: Path | None) -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(
+        path or ":memory:",
+        config={"custom_user_agent": "ontick", "python_enable_replacements": False},
+    )
+
+
+def _clear_spill(path: Path) -> None:
+    """DuckDB never removes what a killed process had moved from memory to disk."""
+    folder = Path(f"{path}.tmp")
+    if not folder.is_dir():
+        return
+    # While this holds the file, no other program can be using the folder.
+    with _connect(path) as holder, suppress(OSError):
+        holder.execute("CHECKPOINT")
+        for leftover in folder.glob("duckdb_temp_*"):
+            leftover.unlink()
+        folder.rmdir()

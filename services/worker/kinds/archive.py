@@ -1,5 +1,6 @@
 """Copies old rows to the warehouse, verifies the copy, and only then marks them at the source."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from ....events.jobs import ArchiveJob
@@ -48,8 +49,13 @@ def _open(execution: Execution[ArchiveJob], stack: ExitStack) -> tuple[Source, T
 
 
 def _copy(source: Source, target: Target) -> int:
-    with source.reading() as (due, batches):
-        copied = sum(map(target.store, batches))
+    copied = 0
+    with source.reading() as (due, batches), ThreadPoolExecutor(1) as reader:
+        # The source produces the next batch while the target takes this one.
+        coming = reader.submit(next, batches, None)
+        while batch := coming.result():
+            coming = reader.submit(next, batches, None)
+            copied += target.store(batch)
     if copied != due:
         raise RunFailed(f"Verification failed: {due:,} rows were due, but {copied:,} arrived")
     return copied
