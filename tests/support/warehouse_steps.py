@@ -3,10 +3,12 @@
 import multiprocessing
 
 from ontick.services.worker.archiving import source
+from ontick.services.worker.databases import duck
 from ontick.services.worker.databases.base import Database
 from ontick.services.worker.databases.duck import DuckDatabase
 from ontick.services.worker.databases.postgres import PostgresDatabase
 from ontick.services.worker.execution import Execution
+from ontick.services.worker.tables import postgres_replace
 from support.warehouse import Warehouse, execute
 
 _PROCESSES = multiprocessing.get_context("forkserver")
@@ -55,7 +57,8 @@ class Stepper:
 
 def _child(pipe, parts):
     run = Execution(*parts)
-    source.BATCH_BYTES = 40
+    # A few rows then make several batches, and any table is large enough to be swapped.
+    source.BATCH_BYTES, duck.BATCH_ROWS, postgres_replace.SWAP_FROM_BYTES = 40, 2, 0
 
     def halt(statement):
         pipe.send((statement, None))

@@ -54,7 +54,8 @@ def test_odd_names_a_unique_index_and_a_flag(ends):
     source.do("""create schema "A b";
         create table "A b"."it's {0}"("K%s" text, "from" timestamp, "a""{0}" int, "Gone" boolean);
         create unique index u on "A b"."it's {0}"("K%s");
-        insert into "A b"."it's {0}" values ('', '2020-01-01', 1, false), ('b', '2020-01-01', 2, null)
+        insert into "A b"."it's {0}"
+        values ('', '2020-01-01', 1, false), ('b', '2020-01-01', 2, null)
     """)
     names = {"source_table": "A b.it's {0}", "key": "k%s", "date_field": "from"}
     job = JOB | names | {"deleted_column": "Gone", "table": "cold.x; y"}
@@ -132,9 +133,8 @@ def test_a_reused_key_loses_nothing_and_a_new_column_is_added(ends):
 def test_killed_at_each_step_while_the_source_is_written(ends):
     source, target = ends
     all_or_nothing = set()
+    fill(source, 4)
     for step in range(200):
-        fill(source, 4)
-        target.do("drop table if exists out; drop table if exists out_superseded")
         with Stepper(target.execution(JOB)) as run:
             marking = False
             for done in range(step):
@@ -148,13 +148,17 @@ def test_killed_at_each_step_while_the_source_is_written(ends):
                 marking = marking or run.statement.startswith("UPDATE")
                 if not run.advance():
                     break
-        copies, retired = archived(target), marked(source)
-        assert set(retired) <= set(copies)
-        assert len({row[0] for row in copies}) == len(copies)
-        all_or_nothing.add(tuple(retired))
-        target.run(JOB)
-        assert archived(target) == marked(source)
-        assert source.value("select count(*) - count(deleted_at) from orders") == 0
+        # Opening a DuckDB file costs more than all that is done in it, so it is held open.
+        with source.session(), target.session():
+            copies, retired = archived(target), marked(source)
+            assert set(retired) <= set(copies)
+            assert len({row[0] for row in copies}) == len(copies)
+            all_or_nothing.add(tuple(retired))
+            target.run(JOB)
+            assert archived(target) == source.rows(f"select {CONTENT} from orders order by id")
+            assert source.value("select count(*) - count(deleted_at) from orders") == 0
+            fill(source, 4)
+            target.do("drop table out; drop table if exists out_superseded")
         if run.outcome:
             break
     assert step > 15 and "left unmarked" in run.outcome.note

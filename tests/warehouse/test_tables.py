@@ -7,8 +7,10 @@ import pytest
 
 from ontick.services.worker.execution import Stopped
 from ontick.services.worker.tables import postgres_replace
-from support.warehouse import ENDLESS, execute, wait_until
+from support.warehouse import ENDLESS, NOW, execute, wait_until
 from support.warehouse_steps import Stepper
+
+NEW = "select 2 as n, date '2026-03-18' as t"
 
 
 @pytest.fixture(params=["small", "large"])
@@ -87,20 +89,39 @@ def test_a_failed_or_stopped_run_leaves_the_old_table(db, either_size, threads):
     assert (db.tables(), db.column("select n from out")) == (["out"], [7])
 
 
-@pytest.mark.parametrize("sql", ["select 2 as n", "select 2 as n, 3 as m"])
-def test_a_run_killed_at_any_step_leaves_the_old_table_or_the_new(db, sql):
-    db.do("create schema mart")
-    seen = set()
-    for step in range(100):
-        db.do("drop table if exists mart.t; create table mart.t as select 1 as n")
-        with Stepper(db.execution(dataset(sql, table="mart.t"))) as run:
-            ended = not run.advance(step)
-        assert db.tables() == ["t"]
-        seen.add(tuple(db.column("select n from mart.t")))
-        if ended:
-            break
-    assert ended and seen == {(1,), (2,)}
+@pytest.mark.parametrize(
+    ("job", "tables"),
+    [
+        (dataset(NEW), ["out"]),
+        (dataset(f"{NEW}, 3 as m"), ["out"]),
+        (dataset(NEW, refresh="incremental", time_column="t"), ["out"]),
+        (graph(NEW, "select 2 as n, 2 as m"), ["out_edges", "out_nodes"]),
+    ],
+    ids=["full", "new column", "incremental", "graph"],
+)
+def test_a_run_killed_at_any_step_leaves_the_old_tables_or_the_new(db, job, tables):
+    for table in tables:
+        db.do(f"create table {table} as select 1 as n, date '2026-03-18' as t")
+    everything = " union all ".join(f"select n from {table}" for table in tables)
+    seen = []
+    while not seen or seen[-1] == [1] * len(tables):
+        with Stepper(db.execution(job, last_success_started_at=NOW)) as run:
+            assert run.advance(len(seen))
+        with db.session():
+            assert db.tables() == tables
+            seen.append(db.column(everything))
+    assert run.statement == "committed" and seen[-1] == [2] * len(tables)
     assert not multiprocessing.active_children()
+
+
+def test_what_a_killed_duckdb_run_spilled_is_cleared_by_the_next(duck, tmp_path):
+    spilling = """set memory_limit = '30MB'; attach ':memory:' as m;
+        create table m.big as select hash(i) from range(8000000) t(i)"""
+    with Stepper(duck.execution(dataset(NEW))) as run:
+        run.write(duck.url, spilling)
+    assert list(tmp_path.glob("*.tmp/*"))
+    duck.run(dataset(NEW))
+    assert [path.suffix for path in tmp_path.iterdir()] == [".duckdb"]
 
 
 def test_readers_and_writers_at_once(db, either_size, threads):
