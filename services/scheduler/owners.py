@@ -36,6 +36,11 @@ class Owners:
         behind = any(tenure.clock.lag_seconds > STARVED_SECONDS for tenure in tenures)
         return behind and time.monotonic() - self._fetched_at > STARVED_SECONDS
 
+    @property
+    def orphaned(self) -> list[int]:
+        """Assigned partitions whose owner has ended. Only a new process would give them one."""
+        return [number for number, owner in self.by_partition.items() if owner not in self._tasks]
+
     def cursors(self) -> dict[int, Cursor | None]:
         self._fetched_at = time.monotonic()
         return {number: owner.inbox.wanted for number, owner in self.by_partition.items()}

@@ -41,6 +41,8 @@ async def run_scheduler(settings: Settings, life: Lifecycle) -> None:
                         task.result()
                 if app.crashed:
                     raise OntickError(f"the scheduler's consumer failed: {app.crash_reason!r}")
+                if owners.orphaned:
+                    raise OntickError(f"the owners of partitions {owners.orphaned} have ended")
                 await life.pause(1)
     finally:
         await owners.stop(seconds=5)

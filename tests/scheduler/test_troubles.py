@@ -198,6 +198,26 @@ async def test_the_watchdog_ends_a_stuck_scheduler(stack):
     assert "the scheduler is stuck" in scheduler.log
 
 
+CANCELED = """
+import asyncio
+from ontick.services.cli.main import main
+from ontick.services.scheduler import owner
+
+async def restore(*_, **__):
+    raise asyncio.CancelledError
+
+owner.restore = restore
+main()
+"""
+
+
+async def test_a_scheduler_does_not_outlive_the_owner_of_a_partition(stack):
+    scheduler = stack.start("serve", "scheduler", program=log.python(CANCELED))
+    await until(lambda: not scheduler.alive)
+    assert scheduler.returncode == 1
+    assert "have ended" in scheduler.log
+
+
 async def test_another_partition_count_is_refused(stack):
     topic = (await log.home(stack, "commands")).topic
     async with admin_client(stack.settings) as admin:
