@@ -10,7 +10,7 @@ from faults.harness import play
 
 SEED = 1
 
-pytestmark = pytest.mark.timeout(1200)
+pytestmark = pytest.mark.timeout(1800)
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,10 @@ def played(tmp_path_factory):
 
 def test_every_promise_holds_through_a_fault_of_each_kind(played):
     assert played.violations + check(played.evidence) == []
-    assert {"kill Kafka", "kill one broker", "delay a commit"} <= set(played.faults)
+    roles, harms = ("scheduler", "projector", "worker"), ("kill", "freeze", "add", "remove")
+    assert {f"{harm} {role}" for harm in harms for role in roles} <= set(played.faults)
+    assert {"kill Kafka", "kill one broker", "kill PostgreSQL"} <= set(played.faults)
+    assert {"delay a commit", "corrupt snapshots", "delete snapshots"} <= set(played.faults)
 
 
 def first(records, **equal):
