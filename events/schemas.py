@@ -13,7 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core.core_schema import BeforeValidatorFunctionSchema, TaggedUnionSchema
 
 from .commands import COMMAND_TYPES
-from .fields import OneOrMany
+from .fields import Blankable, OneOrMany
 from .log import AnyEntry
 from .records import DeadLetter, Notification, Result, RunStatus, Skip
 from .times import parse_time
@@ -40,6 +40,7 @@ class _Topic(NamedTuple):
     record: str | None
 
 
+_BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
 _RECORDS: dict[str, Any] = {
     "result": Result,
     "run-status": RunStatus,
@@ -65,11 +66,18 @@ _TOPICS = {
 class InputSchemas(GenerateJsonSchema):
     """Describes what the validators accept, which is more than their fields' types say."""
 
+    def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        # Pydantic leaves a bound under its own name when a validator comes before it.
+        made = super().generate_inner(schema)
+        return {_BOUNDS.get(key, key): value for key, value in made.items()}
+
     def function_before_schema(self, schema: BeforeValidatorFunctionSchema) -> JsonSchemaValue:
         strict = super().function_before_schema(schema)
         function: object = schema["function"]["function"]
         if function is OneOrMany.func:
             return {"anyOf": [strict, strict.get("items", {}), {"type": "null"}]}
+        if function is get_args(Blankable)[1].func:
+            return strict | {"type": ["string", "null"]}
         if function is parse_time:
             return {"type": "string", "description": "An ISO 8601 date or time; UTC if no offset."}
         return strict
@@ -89,7 +97,7 @@ def documents() -> dict[str, Schema]:
     commands = {
         name: model.model_json_schema(schema_generator=InputSchemas)
         for name, model in COMMAND_TYPES.items()
-    } | {model.__struct_config__.tag: _of_struct(model) for model in machinery}
+    } | {str(model.__struct_config__.tag): _of_struct(model) for model in machinery}
     records = {name: _of_struct(record) for name, record in _RECORDS.items()}
     dialect = {"$schema": InputSchemas.schema_dialect}
     return {"asyncapi.json": _asyncapi([*commands])} | {

@@ -49,7 +49,7 @@ def cron_words(text: str) -> str:
 def _times(cron: Cron) -> str:
     minutes, hours = cron.minutes, cron.hours
     minute_step, hour_step = _step(minutes, 60), _step(hours, 24)
-    if len(minutes) * len(hours) <= 4:
+    if len(minutes) * len(hours) <= (3 if hour_step else 4):
         return f"at {_and([f'{hour:02}:{minute:02}' for hour in hours for minute in minutes])} UTC"
     past = _spans(minutes, lambda minute: f":{minute:02}")
     if minute_step:

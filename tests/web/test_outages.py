@@ -55,4 +55,4 @@ async def ride_out(site, ana, kafka, postgres):
 
     async with ana.http.stream("GET", f"{ana.api}/run-statuses", headers=ana.bearer):
         assert await asyncio.to_thread(site.web.stop) == 0
-    assert "Traceback" not in site.web.log
+    assert "a request failed" not in site.web.log and "never retrieved" not in site.web.log

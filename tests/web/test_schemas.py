@@ -35,7 +35,7 @@ def test_each_is_a_json_schema():
 
 def test_the_asyncapi_document_has_every_public_topic():
     channels = DOCUMENTS["asyncapi.json"]["channels"]
-    assert channels.keys() == RETENTION_DAYS.keys() - {"snapshots"}
+    assert channels.keys() == RETENTION_DAYS.keys() - {"snapshots", "receipts"}
     for channel in channels.values():
         for message in channel["messages"].values():
             assert message["payload"]["$ref"].removeprefix("./") in DOCUMENTS
@@ -56,6 +56,8 @@ def test_real_commands_conform():
         {"notify": "ana@example.com", "after_any": None},
         {"run_date": "2026-11-02"},
         {"cron": None, "name": None},
+        {"name": "x" * 1001},
+        {"time_slice": {"days": 0}},
         {"retrys": 1},
         {"retries": -1},
         {"retries": 1001},
@@ -64,7 +66,7 @@ def test_real_commands_conform():
         {"kind": "tsk"},
         {"missed": "never"},
     ],
-    ids=str,
+    ids=lambda fields: str(fields)[:40],
 )
 def test_the_schema_and_the_scheduler_agree(fields):
     command = {"type": "job.put", "job": {"id": "a", "kind": "task", "handler": "noop"} | fields}
