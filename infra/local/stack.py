@@ -1,5 +1,6 @@
 """The local stack: starts its processes, keeps them running, and stops them in order."""
 
+import asyncio
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -9,9 +10,12 @@ from itertools import count
 from pathlib import Path
 
 import psutil
+from aiokafka import TopicPartition
 
+from .. import kafka
 from ..errors import OntickError
 from ..settings import Settings, load_settings
+from ..topics import RETENTION_DAYS, open_topics
 from .broker import Kafka
 from .child import POLL_SECONDS, Child
 from .database import Postgres
@@ -21,6 +25,7 @@ from .services import OrgWatch, Service
 
 DRAIN_SECONDS = 10
 MAX_RESTART_PAUSE_SECONDS = 30
+TOPICS_SECONDS = 180
 
 _Kept = Kafka | Postgres | Service
 
@@ -79,6 +84,7 @@ class LocalStack:
         self.kafka.wait_ready()
 
     def start_services(self) -> None:
+        asyncio.run(_await_topics(self.settings))
         port = claim_port(8420)
         self.url = f"http://{HOST}:{port}"
         self._services = [
@@ -178,6 +184,24 @@ class LocalStack:
                 return False
             time.sleep(POLL_SECONDS)
         return True
+
+
+async def _await_topics(settings: Settings) -> None:
+    """Kafka lists new topics before it has made their files, which on a busy machine takes longer
+    than a service waits at its start.
+    """
+    topics = await open_topics(settings)
+    partitions = [
+        TopicPartition(topics.name(topic), number)
+        for topic in RETENTION_DAYS
+        for number in range(topics.partitions)
+    ]
+    async with (
+        kafka.consumer(settings, request_timeout_ms=TOPICS_SECONDS * 1000) as consumer,
+        kafka.reaching(settings, TOPICS_SECONDS),
+    ):
+        consumer.assign(partitions)
+        await consumer.beginning_offsets(partitions)
 
 
 def _stop_together(processes: Sequence[Child], seconds: float) -> None:
