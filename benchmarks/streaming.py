@@ -1,5 +1,7 @@
 """A worker's peak memory while it streams an unlimited report from PostgreSQL to SFTP.
 
+    python -m benchmarks.streaming [--rows 1000000] [--format json]
+
 Each size gets a new worker. The SFTP server runs in this process, and is not counted.
 """
 
@@ -92,11 +94,15 @@ def main():
     sizes = [max(1, args.rows // 10), args.rows]
     with fresh_stack() as stack, sftp_server(stack.dir / "sftp") as sftp:
         small, large = asyncio.run(benchmark(stack, sftp, sizes, args.format))
-    met = large < TARGET_MIB and large < small * 1.1
-    print(
-        f"under {TARGET_MIB} MiB, and within 10% for ten times the rows: {'yes' if met else 'NO'}"
-    )
-    return 0 if met else 1
+    verdicts = {
+        f"{large:.0f} MiB at the peak (target: under {TARGET_MIB})": large < TARGET_MIB,
+        f"{large / small:.2f} times the memory for ten times the rows (target: under 1.1)": (
+            large < small * 1.1
+        ),
+    }
+    for figure, met in verdicts.items():
+        print(f"  {figure}: {'met' if met else 'MISSED'}")
+    return 0 if all(verdicts.values()) else 1
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
     python -m benchmarks.warehouse [--size 0.1] [--only model|archive]
 
 At size 1, a model of 10 million rows and archives of 500,000 and 5 million. It starts its own
-PostgreSQL, and calls each job kind as a worker's thread does, in a new process.
+PostgreSQL, and calls each job kind as a worker's thread does, in a new process. At a smaller
+size the smaller archive is too few batches to reach its steady memory, which then seems to grow.
 """
 
 import argparse
@@ -58,12 +59,14 @@ class Measured(NamedTuple):
     seconds: float
     cpu_seconds: float
     peak_mib: float
+    ended: float
     result: Any
 
 
 def connect(url: str) -> Any:
     if url.startswith("duckdb:///"):
-        return closing(duckdb.connect(url.removeprefix("duckdb:///")))
+        connection = duckdb.connect(url.removeprefix("duckdb:///"))
+        return closing(connection.execute("set enable_progress_bar = false"))
     return psycopg.connect(url, autocommit=True)
 
 
@@ -88,14 +91,15 @@ def watched(work: Callable[..., Any], *arguments: Any) -> Measured:
 
     def watch() -> None:
         nonlocal peak
-        while not done.wait(0.02):
+        while not done.wait(0.05):
             peak = max(peak, process.memory_info().rss)
 
     threading.Thread(target=watch, daemon=True).start()
     start, cpu = time.perf_counter(), time.process_time()
     result = work(*arguments)
     done.set()
-    return Measured(time.perf_counter() - start, time.process_time() - cpu, peak / 2**20, result)
+    seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
+    return Measured(seconds, cpu, peak / 2**20, time.time(), result)
 
 
 def measure(work: Callable[..., Any], *arguments: Any) -> Measured:
@@ -105,23 +109,36 @@ def measure(work: Callable[..., Any], *arguments: Any) -> Measured:
 
 def model(name: str, url: str, rows: int) -> bool:
     run_sql(url, SALES.format(rows=rows), "vacuum", "checkpoint")
-    direct = measure(run_sql, url, f"create table direct as {MODEL}").seconds
-    print(f"model, {name}, {rows:,} rows: {direct:.1f} s directly", flush=True)
-    met = True
+
+    def directly() -> float:
+        seconds = measure(run_sql, url, f"create table direct as {MODEL}").seconds
+        run_sql(url, "drop table direct", "checkpoint")
+        return seconds
+
+    # Once before and once after, so that neither side has the warmer caches.
+    before, builds = directly(), {}
     for case in ("first build", "refresh under a view"):
-        run_sql(url, "drop table if exists direct", "checkpoint")
         built = measure(run_job, {"default": url}, {"kind": "model", "sql": MODEL})
         assert built.result == rows
-        met &= verdict(f"{case}: {built.seconds:.1f} s", built.seconds <= direct * 1.1 + 1)
-        run_sql(url, "create or replace view seen as select * from built")
+        builds[case] = built.seconds
+        run_sql(url, "create or replace view seen as select * from built", "checkpoint")
+    after = directly()
     run_sql(url, "drop view seen", "drop table built", "drop table sales")
-    return met
+    print(f"model, {name}, {rows:,} rows; the bare statement: {before:.1f} s and {after:.1f} s")
+    allowed = (before + after) / 2 * 1.1 + 1
+    target = f"{allowed:.1f} s, their mean plus 10% and a second"
+    for case, seconds in builds.items():
+        verdict(f"{case}: {seconds:.1f} s", target, seconds <= allowed)
+    return max(builds.values()) <= allowed
 
 
 def archive(source: str, folder: Path, rows: int) -> Measured:
     run_sql(source, ORDERS.format(rows=rows), "vacuum analyze orders", "checkpoint")
     urls = {"shop": source, "default": f"duckdb:///{folder}/archive-{rows}.duckdb"}
     moved = measure(run_job, urls, ARCHIVE | {"date_field": "placed_at"})
+    with connect(source) as connection:
+        # The mark is the time at which the marking began.
+        [began] = connection.execute("select deleted_at from orders limit 1").fetchone()
     for url, count in (
         (source, "select count(deleted_at) from orders"),
         (urls["default"], "select count(distinct id) from built"),
@@ -129,7 +146,8 @@ def archive(source: str, folder: Path, rows: int) -> Measured:
         with connect(url) as connection:
             assert connection.execute(count).fetchone()[0] == moved.result == rows
     print(
-        f"archive, PostgreSQL to DuckDB, {rows:,} rows: {moved.seconds:.1f} s, "
+        f"archive, PostgreSQL to DuckDB, {rows:,} rows: {moved.seconds:.1f} s, of which "
+        f"{moved.ended - began.timestamp():.1f} s in PostgreSQL's update of the marks; "
         f"{moved.cpu_seconds:.1f} s of the worker's CPU, {moved.peak_mib:.0f} MiB",
         flush=True,
     )
@@ -141,15 +159,17 @@ def archives(source: str, folder: Path, rows: int) -> bool:
     rate, growth = rows / large.seconds, large.peak_mib / small.peak_mib
     return all(
         [
-            verdict(f"{rate:,.0f} rows a second", rate >= 100_000),
-            verdict(f"{large.peak_mib:.0f} MiB at the peak", large.peak_mib < 500),
-            verdict(f"{growth:.2f} times the memory for ten times the rows", growth < 1.2),
+            verdict(f"{rate:,.0f} rows a second", "100,000 or more", rate >= 100_000),
+            verdict(f"{large.peak_mib:.0f} MiB at the peak", "under 500", large.peak_mib < 500),
+            verdict(
+                f"{growth:.2f} times the memory for ten times the rows", "under 1.2", growth < 1.2
+            ),
         ]
     )
 
 
-def verdict(figure: str, met: bool) -> bool:
-    print(f"  {figure} ({'within' if met else 'OUTSIDE'} the target)", flush=True)
+def verdict(figure: str, target: str, met: bool) -> bool:
+    print(f"  {figure} (target: {target}): {'met' if met else 'MISSED'}", flush=True)
     return met
 
 
