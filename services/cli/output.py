@@ -1,5 +1,6 @@
 """Tables and JSON for the terminal. Whatever users wrote is shown as text, never obeyed."""
 
+import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -12,6 +13,7 @@ from rich.cells import cell_len
 # Control characters, and the marks that break a line or reverse its direction.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _ACTIVE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_BEYOND_ASCII = re.compile("[^\x00-\x7e]")
 _JSON = msgspec.json.Encoder(enc_hook=dict, decimal_format="number")
 
 
@@ -68,7 +70,9 @@ def json_text(data: bytes) -> str:
     """Encoded JSON, with what a terminal would act on escaped."""
     if data.isascii() and b"\x7f" not in data:
         return data.decode()
-    return _ACTIVE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", data.decode())
+    # JSON is UTF-8, so on any other stream only ASCII is safe.
+    unsafe = _ACTIVE_IN_JSON if str(sys.stdout.encoding).lower() == "utf-8" else _BEYOND_ASCII
+    return unsafe.sub(lambda match: json.dumps(match[0])[1:-1], data.decode())
 
 
 def _lines(text: str) -> str:

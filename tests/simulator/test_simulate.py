@@ -1,7 +1,9 @@
 """`ontick simulate`: its files, its virtual world, and what it prints."""
 
+import io
 import json
 import re
+from contextlib import redirect_stdout
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -117,6 +119,15 @@ def test_an_error_text_cannot_drive_the_terminal(simulate, capsys):
     out = capsys.readouterr().out
     assert not {"\x1b", "\x9b", "\u202e"} & set(out)
     assert json.loads(out)["runs"][0]["error"] == error
+
+
+def test_json_stays_json_on_a_stream_that_is_not_utf_8(simulate):
+    error = "é — 🙂"
+    behave = {"behave": {"job_id": "a", "error": error}}
+    Path("s.json").write_text(scenario(put("a"), behave, run("a")))
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "ascii")) as stream:
+        main(["simulate", "s.json", "--json"])
+    assert json.loads(stream.buffer.getvalue())["runs"][0]["error"] == error
 
 
 @pytest.mark.parametrize("file", ["s.json", "s.yaml"])
