@@ -84,8 +84,11 @@ async def close(closing: Awaitable[object], seconds: float = 2) -> None:
 
     It can also raise the CancelledError of one of its own tasks, which would end the caller's.
     """
+    outcome = asyncio.gather(closing, return_exceptions=True)
+    # Nobody else reads it if the caller is cancelled, and asyncio would log that as an error.
+    outcome.add_done_callback(lambda _: outcome.exception())
     with suppress(TimeoutError):
-        await asyncio.wait_for(asyncio.gather(closing, return_exceptions=True), seconds)
+        await asyncio.wait_for(outcome, seconds)
 
 
 @asynccontextmanager
@@ -105,10 +108,12 @@ async def producer(settings: Settings, **options: Any) -> AsyncIterator[AIOKafka
             await client.start()
         yield client
     finally:
-        await close(client.stop())
-        # Cut short, stop() leaves the sender retrying, and its stale batch would arrive some day.
-        await close(client._sender.close(), seconds=0.1)
-        await close(client.client.close())
+        try:
+            await close(client.stop())
+        finally:
+            # Cut short, stop() leaves the sender retrying: its stale batch would arrive some day.
+            await close(client._sender.close(), seconds=0.1)
+            await close(client.client.close())
 
 
 @asynccontextmanager
