@@ -21,6 +21,7 @@ from .wire import (
     Frames,
     Loaded,
     LoadFailed,
+    Notice,
     Request,
     frame,
 )
@@ -177,7 +178,7 @@ class ForkServer:
             self._loop.add_reader(control.fileno(), self._read, control, Frames(NOTICE))
         return self._running[1]
 
-    def _read(self, control: socket.socket, frames: Frames[object]) -> None:
+    def _read(self, control: socket.socket, frames: Frames[Notice]) -> None:
         try:
             data = control.recv(READ_BYTES)
         except BlockingIOError:
