@@ -207,7 +207,7 @@ async def restore(*_, **__):
     raise asyncio.CancelledError
 
 owner.restore = restore
-main()
+raise SystemExit(main())
 """
 
 
