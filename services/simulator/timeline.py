@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 from ...events import events as e
@@ -16,6 +17,8 @@ _PASSED_OVER = {
     "initial_run": "the initial run stands for them",
     "covered": "a successful run covered them",
 }
+# Half of all events are these, and matching each against every case takes long.
+_UNSAID = frozenset({e.RunAdmitted, e.RunAssigned, e.CapacityCharged})
 
 
 class Line(NamedTuple):
@@ -35,6 +38,8 @@ def timeline(journal: Journal) -> Iterator[Line]:
             yield Line(entry.at, "", "scheduler", down)
         elif isinstance(entry, Decision):
             for event in entry.events:
+                if type(event) in _UNSAID:
+                    continue
                 if isinstance(event, e.RunCreated):
                     runs[event.run_id] = event.job_id, f"run {len(runs) + 1}"
                 if said := _of_run(event, runs) or _of_job(event, runs) or _of_agent(event):
@@ -123,5 +128,6 @@ def _span(first: datetime | None, last: datetime) -> str:
     return f"{_time(first)} to {_time(last)}" if first and first != last else _time(last)
 
 
+@lru_cache(maxsize=256)
 def _time(at: datetime) -> str:
     return at.isoformat(" ", "seconds" if at.second else "minutes")[:-6]

@@ -2,6 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -55,17 +57,24 @@ def _print_json(lists: dict[str, list[Any]]) -> None:
 
 def _print_timeline(world: World) -> None:
     many_orgs = len(world.core.orgs) > 1
-    lines = [
-        (at, plain(f"{org}/{subject}" if many_orgs and org else subject), text)
-        for at, org, subject, text in timeline(world.journal)
-    ]
-    width = min(SUBJECT_WIDTH, max((len(subject) for _, subject, _ in lines), default=0))
+    lines = list(timeline(world.journal))
+    names = {
+        (org, subject): plain(f"{org}/{subject}" if many_orgs and org else subject)
+        for org, subject in {(line.org, line.subject) for line in lines}
+    }
+    width = min(SUBJECT_WIDTH, max(map(len, names.values()), default=0))
     day = None
-    for at, subject, text in lines:
+    for at, together in groupby(lines, attrgetter("at")):
         if at.date() != day:
             day = at.date()
             print(f"{day:%A %Y-%m-%d} (UTC)")
-        print(f"  {at.time().isoformat('seconds')}  {subject:{width}}  {plain(text)}")
+        clock = at.time().isoformat("seconds")
+        print(
+            "\n".join(
+                f"  {clock}  {names[org, subject]:{width}}  {plain(text)}"
+                for _, org, subject, text in together
+            )
+        )
 
 
 def _print_summary(world: World) -> None:
