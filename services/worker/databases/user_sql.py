@@ -4,8 +4,8 @@ import re
 from bisect import bisect_right
 
 import sqlglot
+from sqlglot import Token, TokenType
 from sqlglot.errors import TokenError
-from sqlglot.tokens import Token, TokenType
 
 from ....events.work import Assignment
 from ..execution import RunFailed
