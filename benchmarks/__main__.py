@@ -9,7 +9,7 @@ from rich.box import MARKDOWN
 from rich.console import Console
 from rich.table import Table
 
-from . import held, latency, peers, rig, scale, top_of_hour
+from . import held, latency, peers, reads, rig, scale, top_of_hour
 from .rig import Row
 
 N = 10_000
@@ -65,7 +65,12 @@ async def line(_):
         yield Row(f"a completion with 50,000 held, {whose}", figure, "as with 50", many < 1.5 * few)
 
 
-PARTS = {"burst": burst, "lone": lone, "growth": growth, "line": line}
+async def views(_):
+    async for row in reads.measure():
+        yield row
+
+
+PARTS = {"burst": burst, "lone": lone, "growth": growth, "line": line, "views": views}
 
 
 async def run(names, repeats):

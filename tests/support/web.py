@@ -84,7 +84,7 @@ class Person:
 
 @asynccontextmanager
 async def people(site):
-    """Gives `await person(role, org, user)`. The org is by default a new one, the same each time."""
+    """Gives `await person(role, org, user)`. The default org is new, and the same each time."""
     usual_org = f"org-{secrets.token_hex(4)}"
     async with AsyncExitStack() as clients:
 
