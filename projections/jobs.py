@@ -117,4 +117,9 @@ def bit_sets(cron: str) -> list[int] | None:
     if parsed is None:
         return None
     fields = (parsed.minutes, parsed.hours, parsed.days, parsed.months, parsed.weekdays)
-    return [*(sum(1 << value for value in field) for field in fields), int(parsed.either_day)]
+    return [*map(_bits, fields), int(parsed.either_day)]
+
+
+@lru_cache(maxsize=4096)
+def _bits(values: tuple[int, ...]) -> int:
+    return sum(1 << value for value in values)

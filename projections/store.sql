@@ -44,7 +44,11 @@ WHERE p.partition = n.partition AND p.next_offset = n.first_offset
 DELETE FROM open_runs WHERE run_id = ANY ($1)
 
 -- name: take_jobs
-DELETE FROM jobs WHERE org = $1 AND job_id = ANY ($2) RETURNING *
+-- One probe for each id. Planned while the table is empty, `job_id = ANY ($2)` scans the whole org.
+DELETE FROM jobs WHERE ctid = ANY (ARRAY(
+    SELECT (SELECT ctid FROM jobs WHERE org = $1 AND job_id = wanted) FROM unnest($2::text[]) wanted
+))
+RETURNING *
 
 -- name: create_org
 INSERT INTO orgs VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING

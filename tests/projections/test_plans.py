@@ -16,6 +16,20 @@ def rows_read(node):
     return below + (own * node["Actual Loops"] if "Relation Name" in node else 0)
 
 
+async def test_saving_a_job_does_not_scan_its_org_on_a_plan_made_while_it_was_empty(db):
+    await db.writer.execute(f"prepare take as {statements('store.sql')['take_jobs']}")
+    await db.writer.execute("execute take ('default', '{job-7}')")
+    await bulk.seed(db)
+    await bulk.add_jobs(db.reader, JOBS)
+
+    plan = await db.writer.fetchval(
+        "explain (analyze, format json) execute take ('default', '{job-7, absent}')"
+    )
+    root = json.loads(plan)[0]["Plan"]
+    assert root["Actual Rows"] == 1
+    assert rows_read(root) < 10
+
+
 async def test_reads_of_one_job_and_of_the_head_of_the_queue_scan_little(db):
     async def cost(query, *args):
         assert await db.reader.fetch(query, *args), query
