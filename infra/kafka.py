@@ -97,7 +97,8 @@ async def producer(settings: Settings, **options: Any) -> AsyncIterator[AIOKafka
     defaults = {
         "acks": "all",
         "enable_idempotence": True,
-        "compression_type": "lz4",
+        # aiokafka's lz4 is fixed at a level that takes ten times as long, and packs less tightly.
+        "compression_type": "zstd",
         "max_batch_size": 512 * 1024,
         "max_request_size": MAX_RECORD_BYTES,
         "request_timeout_ms": 10_000,
