@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -17,6 +18,10 @@ from .snapshot_format import freeze
 
 log = logging.getLogger(__name__)
 
+QUIET_SECONDS = 2
+# A quiet partition has time to spare, so this many times fewer events are worth a snapshot.
+QUIET_FACTOR = 8
+
 
 class Snapshotter:
     def __init__(self, settings: Settings, place: TopicPartition, restored: Restored) -> None:
@@ -24,17 +29,28 @@ class Snapshotter:
         self._taken_at = restored.snapshot_at
         self._events = restored.events_since_snapshot
         self._task: asyncio.Task[None] | None = None
+        self._anchor: snapshots.Anchor | None = None
+        self._committed_at = 0.0
 
     def committed(self, events: int, anchor: snapshots.Anchor) -> None:
         """Call it while the state is exactly what has been committed."""
         self._events += events
-        if (self._task is None or self._task.done()) and self._due():
+        self._anchor, self._committed_at = anchor, time.monotonic()
+        self._consider(factor=1)
+
+    def idled(self) -> None:
+        """Call it after a batch that had nothing to commit."""
+        if time.monotonic() - self._committed_at >= QUIET_SECONDS:
+            self._consider(QUIET_FACTOR)
+
+    def _consider(self, factor: int) -> None:
+        if self._anchor and (self._task is None or self._task.done()) and self._due(factor):
             self._events, self._taken_at = 0, self._core.now
             self._task = asyncio.create_task(
-                self._write(freeze(self._core), anchor, self._core.now)
+                self._write(freeze(self._core), self._anchor, self._core.now)
             )
 
-    def _due(self) -> bool:
+    def _due(self, factor: int) -> bool:
         # The topic is kept for three days, so a quiet partition renews its snapshot daily.
         if self._taken_at is not None and self._core.now - self._taken_at >= DAY:
             return True
@@ -44,7 +60,7 @@ class Snapshotter:
         size = sum(
             len(org.jobs) + len(org.runs) + len(org.commands) for org in self._core.orgs.values()
         )
-        return self._events >= size
+        return self._events * factor >= size
 
     async def _write(self, lines: Iterator[bytes], anchor: snapshots.Anchor, at: datetime) -> None:
         details = {"partition": self._place.partition, "offset": anchor.offset}

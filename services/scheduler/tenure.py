@@ -78,6 +78,8 @@ class Tenure:
         position_due = not self.core.blind and time.monotonic() >= self._position_due
         if position_due or not batch.empty:
             await self._commit(batch)
+        else:
+            self._snapshotter.idled()
 
     async def finish(self) -> None:
         """Records the last tick, which is where the outage that follows begins."""

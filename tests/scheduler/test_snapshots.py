@@ -87,3 +87,25 @@ async def test_a_restart_carries_on_from_the_snapshot(stack, snapshotted):
         result = await client.send({"type": "job.cancel", "job_id": "job-8"}, timeout=90)
     assert list(result.run_ids) == list(org.backlogs["job-8"].runs)
     assert "from_snapshot=True" in scheduler.log
+
+
+async def test_a_quiet_partition_takes_a_snapshot_of_far_fewer_events_than_it_has_jobs(stack):
+    async def snapshots_written():
+        return sum(each.key == b"manifest" for each in await log.records(stack, "snapshots"))
+
+    async def events_to_replay():
+        topics = await open_topics(stack.settings)
+        found = await restore(stack.settings, topics, topics.partition_of("default"))
+        return found.events_since_snapshot
+
+    async def covered():
+        return await events_to_replay() < 100
+
+    stack.serve("scheduler", env={"ONTICK_SNAPSHOT_EVENTS": "100"})
+    async with stack.client() as client:
+        await client.send_all((log.put(f"job-{n}") for n in range(400)), timeout=90)
+        await until(covered)
+        before = await snapshots_written()
+        await client.send_all({"type": "job.pause", "job_id": f"job-{n}"} for n in range(100))
+    await until(covered)
+    assert await snapshots_written() > before
