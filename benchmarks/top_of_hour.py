@@ -12,6 +12,7 @@ import asyncpg
 from . import rig
 
 SUCCEEDED = "select count(*) from ontick.runs where status = 'succeeded'"
+PROJECTED = "select sum(next_offset) from ontick_data.progress"
 # Idle time between the last job being stored and the minute.
 SETTLE_SECONDS = 5
 
@@ -54,17 +55,15 @@ async def measure(n, orgs=1, slots=None):
 
 
 async def _finish(connection, n, due):
-    """When a query first saw them all. Counting costs CPU, so it is done seldom until the end."""
-    pause, last = 0.5, (due, 0)
+    """When a query first saw them all. Counting costs CPU, so it is done only after a write."""
+    done, counted_at = 0, None
     while time.time() < due + 60 + n / 100:
-        await asyncio.sleep(pause)
-        done, now = await connection.fetchval(SUCCEEDED), time.time()
-        if done >= n:
-            return now
-        # As if the rest went at twice the rate so far, or at least 10,000 a second.
-        rate = max(10_000, 2 * (done - last[1]) / (now - last[0]))
-        pause, last = max(0.02, (n - done) / rate), (now, done)
-    raise RuntimeError(f"only {last[1]:,} of {n:,} runs succeeded")
+        await asyncio.sleep(0.02)
+        if (projected := await connection.fetchval(PROJECTED)) != counted_at:
+            done, counted_at = await connection.fetchval(SUCCEEDED), projected
+            if done >= n:
+                return time.time()
+    raise RuntimeError(f"only {done:,} of {n:,} runs succeeded")
 
 
 def describe(burst, n):
