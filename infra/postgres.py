@@ -2,6 +2,8 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import urlsplit
 
@@ -30,6 +32,7 @@ CONNECTION_ERRORS = (
     asyncpg.CannotConnectNowError,
 )
 _JSONB_VERSION = b"\x01"
+_ORIGIN, _UNIT = datetime(2000, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
 
 @asynccontextmanager
@@ -84,6 +87,17 @@ async def _use_json(connection: Connection) -> None:
         format="binary",
         encoder=lambda value: _JSONB_VERSION + json.encode(value),
         decoder=lambda data: json.decode(data[1:]),
+    )
+
+
+async def remember_times(connection: Connection) -> None:
+    """For a writer of many rows that share their times: encoding those is most of its work."""
+    await connection.set_type_codec(
+        "timestamptz",
+        schema="pg_catalog",
+        format="binary",
+        encoder=lru_cache(4096)(lambda at: ((at - _ORIGIN) // _UNIT).to_bytes(8, signed=True)),
+        decoder=lambda data: _ORIGIN + int.from_bytes(data, signed=True) * _UNIT,
     )
 
 

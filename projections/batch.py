@@ -56,6 +56,10 @@ class Batch:
         self._open_runs = open_runs
         self._partition = 0
 
+    @property
+    def awaits_endings(self) -> bool:
+        return bool(self.runs and self._open_runs)
+
     def add(self, partition: int, offset: int, value: bytes | None) -> None:
         entry = _decode(partition, offset, value or b"")
         progress = self.progress[partition]

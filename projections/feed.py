@@ -14,8 +14,9 @@ from ..infra.topics import Topics
 from .batch import Batch, Progress, checksum
 
 # Bounds a transaction, and with it how long the lease goes without renewal.
-_BATCH_BYTES = 8 * 1024 * 1024
+_BATCH_BYTES = 16 * 1024 * 1024
 _POLL_RECORDS = 500
+_LULL_SECONDS = 0.2
 
 
 class Feed:
@@ -54,7 +55,7 @@ class Feed:
                 self._consumer.seek(partition, done.next_offset)
 
     async def fill(self, batch: Batch, wait_seconds: float, linger_seconds: float = 0) -> None:
-        """Waits for the first records, then lingers for more."""
+        """Waits for the first records, then lingers while more come and runs may yet end."""
         size, deadline = 0, time.monotonic() + linger_seconds
         while size < _BATCH_BYTES:
             fetched = await self._consumer.getmany(
@@ -64,9 +65,10 @@ class Feed:
                 for record in records:
                     batch.add(partition.partition, record.offset, record.value)
                     size += record.serialized_value_size
-            wait_seconds = deadline - time.monotonic()
-            if not fetched or wait_seconds <= 0:
+            left = deadline - time.monotonic()
+            if not fetched or left <= 0:
                 break
+            wait_seconds = min(left, _LULL_SECONDS) if batch.awaits_endings else 0
 
     async def ends(self) -> dict[int, int]:
         """Asks the brokers where what is committed ends, so it also notices that they are gone."""

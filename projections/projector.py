@@ -27,7 +27,7 @@ _SAVE_SECONDS = 120
 # Under load, a batch lingers in proportion to the one before. A run that starts and ends within
 # one batch is written once, and a lone event still waits for nothing.
 _LINGER_SECONDS_AN_EVENT = 0.0005
-_MAX_LINGER_SECONDS = 0.1
+_MAX_LINGER_SECONDS = 1.0
 
 LAG = Gauge("ontick_projection_lag", "Offsets of the events topic not yet projected", ["partition"])
 ACTIVE = Gauge("ontick_projector_active", "1 on the replica that projects, 0 on a standby")

@@ -10,7 +10,7 @@ import asyncpg
 from msgspec.structs import astuple
 
 from ..infra.errors import OntickError
-from ..infra.postgres import Connection
+from ..infra.postgres import Connection, remember_times
 from . import jobs, runs
 from .batch import Batch, Progress
 from .migrate import LIVE_SCHEMA
@@ -35,6 +35,7 @@ class Store:
         self._needs_schema = "ontick" if schema == LIVE_SCHEMA else schema
 
     async def prepare(self) -> None:
+        await remember_times(self._connection)
         await self._connection.execute(
             f"SET search_path = {self._schema}; SET lock_timeout = '1s';"
             f"SET idle_in_transaction_session_timeout = '{2 * LEASE_SECONDS}s';"
