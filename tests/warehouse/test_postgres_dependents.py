@@ -1,11 +1,13 @@
 """What users attach to a PostgreSQL table outlives its refreshes."""
 
+import asyncio
 import secrets
 from urllib.parse import urlsplit
 
 import pytest
 
 from ontick.services.worker.tables import postgres_replace
+from support.stack import until
 from support.warehouse import Warehouse
 
 
@@ -100,6 +102,20 @@ def test_a_reader_that_stays_holds_up_nothing(postgres):
         build(postgres, "2 as a")
         assert reader.value("select a from out") == 1
     assert (postgres.value("select a from out"), postgres.tables()) == (2, ["out"])
+
+
+async def test_the_swap_outwaits_a_vacuum_and_holds_up_no_reader_meanwhile(postgres):
+    build(postgres, "1 as a")
+    before = identity(postgres)
+    outwaited = """select count(*) from pg_locks where relation = 'out'::regclass and not granted
+        and waitstart < clock_timestamp() - current_setting('deadlock_timeout')::interval"""
+    with postgres.session() as vacuum, vacuum.transaction():
+        vacuum.execute("lock out in share update exclusive mode")
+        building = asyncio.create_task(asyncio.to_thread(build, postgres, "2 as a"))
+        await until(lambda: building.done() or postgres.value(outwaited))
+        assert postgres.value("select a from out") == 1
+    await building
+    assert identity(postgres) != before
 
 
 def test_an_ordinary_user_refreshes_under_someone_elses_view(postgres, role):

@@ -92,6 +92,9 @@ def _swap(database: PostgresDatabase, table: Table, old: list[Column], built: St
 
 def _try_swap(database: PostgresDatabase, table: Table, old: list[Column], built: Staged) -> bool:
     send = database.connection.execute
+    # Autovacuum yields only to a wait of deadlock_timeout, a second. This one holds up no reader.
+    send("SET LOCAL lock_timeout = '3s'")
+    send(f"LOCK TABLE {table.sql} IN SHARE UPDATE EXCLUSIVE MODE")
     # New readers queue behind this wait. It also ends before a deadlock could pick one of them.
     send("SET LOCAL lock_timeout = '300ms'")
     # Readers lock a view before its table, so this does too: replacing one unchanged locks it.
