@@ -57,6 +57,7 @@ def test_a_waiting_run_fails_on_admission_and_is_not_retried():
     assert sim.runs("status") == ["pending"]
     sim.settings(licensed=True)
     assert sim.runs("status error_code attempt") == [("failed", "invalid_definition", 1)]
+    assert "queued" not in sim.statuses("status")
 
 
 def test_a_cascade_to_an_invalid_job_is_skipped():
