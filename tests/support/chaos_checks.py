@@ -103,6 +103,7 @@ class Auditor:
         if isinstance(item, ResetClock):
             if core.now < self.now:
                 self.restarted()
+                self._rewind(core.now)
                 self.last_tick = self.last_tick and min(self.last_tick, core.now)
         else:
             assert core.now >= self.now, "time went back"
@@ -113,6 +114,22 @@ class Auditor:
             if self.blind:
                 self.blind, self.grace_until = False, self.now + HALF_MINUTE
             self.last_tick = self.now
+
+    def _rewind(self, to):
+        """What was a day old by the wrong clock may have been dropped, and does not come back."""
+        expired = self.now - DAY
+        for org in self.orgs.values():
+            oldest_kept = min(org.facts.ledger.times, default=FOREVER)
+            self.charges[org.id] = [
+                (min(at, to), spent)
+                for at, spent in self.charges[org.id]
+                if at > expired or at >= oldest_kept
+            ]
+        self.answered = {
+            (org_id, command_id): (digest, result, min(at, to))
+            for (org_id, command_id), (digest, result, at) in self.answered.items()
+            if at > expired or command_id in self.orgs[org_id].remembered
+        }
 
     # Each event, against the state before it
 
@@ -139,8 +156,6 @@ class Auditor:
                 self.health[key] = note.kind
             case e.JobDeleted():
                 self.health.pop((org.id, event.job_id), None)
-            case e.ClockRewound():
-                self.charges[org.id] = [(min(t, at), spent) for t, spent in self.charges[org.id]]
         leaves = isinstance(event, e.RunEnded | e.RunRetried | e.RunStaged)
         if leaves and run.record.status == "running":
             job, cascade = org.job_of(run), run.record.trigger == "cascade"
@@ -221,15 +236,15 @@ class Auditor:
             return
         result, effects = handled[0].result, events[: events.index(handled[0])]
         key = item.org, item.command_id
-        digest, first = self.answered.get(key, (None, None))
-        if first and self.now - first.at < DAY:
+        digest, first, answered_at = self.answered.get(key, (None, None, EPOCH))
+        if self.now - answered_at < DAY:
             assert not effects, "a repeated id had an effect"
             if digest == item.digest:
                 assert (result.ok, result.run_ids) == (first.ok, first.run_ids)
             else:
                 assert result.code == "conflict"
         elif item.command_id:
-            self.answered[key] = item.digest, result
+            self.answered[key] = item.digest, result, self.now
         if not result.ok:
             assert not effects or isinstance(effects[0], e.OrgCreated), "a rejection had an effect"
 
