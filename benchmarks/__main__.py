@@ -9,7 +9,7 @@ from rich.box import MARKDOWN
 from rich.console import Console
 from rich.table import Table
 
-from . import held, latency, peers, reads, rig, scale, top_of_hour
+from . import held, latency, peers, reads, rig, scale, start, top_of_hour
 from .rig import Row
 
 N = 10_000
@@ -70,7 +70,12 @@ async def views(_):
         yield row
 
 
-PARTS = {"burst": burst, "lone": lone, "growth": growth, "line": line, "views": views}
+async def starts(_):
+    for row in start.measure():
+        yield row
+
+
+PARTS = {part.__name__: part for part in (burst, lone, growth, line, views, starts)}
 
 
 async def run(names, repeats):

@@ -62,14 +62,15 @@ class Home:
         with suppress(FileNotFoundError, StopIteration, ValueError):
             return int(next(self.data.glob(f"*/{name}.pid")).read_text())
 
-    def close(self):
+    def close(self, *, show_logs=True):
         for process in self._started:
             process.stop(60)
-            print(f"--- {process.name} ---\n{process.log}")
+            if show_logs:
+                print(f"--- {process.name} ---\n{process.log}")
         for folder in (self.data, self.data / "demo"):
             if folder.is_dir():
                 end_leftovers(folder)
-            for log in folder.glob("logs/*.log"):
+            for log in folder.glob("logs/*.log") if show_logs else ():
                 print(f"--- {log.name} ---\n{log.read_text()[-3000:]}")
 
 
