@@ -31,13 +31,14 @@ async def burst(repeats):
         yield Row(f"top of the hour, {N:,}: {peer.title}{history}", _rates(rates))
         best = max(best, statistics.median(rates) if peer.keeps_history else 0)
     for orgs, where in ((1, "one org"), (100, "100 orgs")):
-        rates = [await _rate(N, orgs) for _ in range(repeats)]
+        # The sizes take turns, so that a machine whose speed drifts treats both alike.
+        pairs = [(await _rate(N, orgs), await _rate(10 * N, orgs)) for _ in range(repeats)]
+        rates, large_rates = zip(*pairs, strict=True)
         rate = statistics.median(rates)
         figure = f"{_rates(rates)}, {rate / best:.1f}× the best peer"
         yield Row(f"top of the hour, {N:,}: ontick, {where}", figure, "4×", rate >= 4 * best)
-        rates = [await _rate(10 * N, orgs) for _ in range(repeats)]
-        share = statistics.median(rates) / rate
-        figure = f"{_rates(rates)}, {share:.0%} of that"
+        share = statistics.median(large_rates) / rate
+        figure = f"{_rates(large_rates)}, {share:.0%} of that"
         yield Row(f"top of the hour, {10 * N:,}: ontick, {where}", figure, "80%", share >= 0.8)
 
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 import asyncpg
+import psutil
 
 from . import rig
 
@@ -21,6 +22,8 @@ class Burst(NamedTuple):
     seconds: float
     # CPU microseconds for each run, by process.
     costs: dict[str, float]
+    # The share of the cores' time that the host gave to other virtual machines.
+    stolen: float
 
 
 async def measure(n, orgs=1, slots=None):
@@ -42,7 +45,9 @@ async def measure(n, orgs=1, slots=None):
         connection = await asyncpg.connect(stack.database_url)
         await asyncio.sleep(due - time.time() - 0.2)
         before = rig.cpu_by_role()
+        psutil.cpu_times_percent()
         seconds = await _finish(connection, n, due) - due
+        stolen = psutil.cpu_times_percent().steal / 100
         costs = {
             role: (spent - before[role]) / n * 1e6 for role, spent in rig.cpu_by_role().items()
         }
@@ -51,7 +56,7 @@ async def measure(n, orgs=1, slots=None):
         (row,) = await stack.sql("select count(*), count(distinct job_id) from ontick.runs")
         if tuple(row) != (n, n):
             raise RuntimeError(f"{row[0]:,} runs of {row[1]:,} jobs, not {n:,}")
-        return Burst(seconds, costs)
+        return Burst(seconds, costs, stolen)
 
 
 async def _finish(connection, n, due):
@@ -68,7 +73,8 @@ async def _finish(connection, n, due):
 
 def describe(burst, n):
     costs = ", ".join(f"{role} {cost:.0f}" for role, cost in sorted(burst.costs.items()))
-    return f"{n / burst.seconds:,.0f} runs/s ({burst.seconds:.2f} s; CPU µs a run: {costs})"
+    details = f"{burst.seconds:.2f} s, {burst.stolen:.0%} stolen; CPU µs a run: {costs}"
+    return f"{n / burst.seconds:,.0f} runs/s ({details})"
 
 
 if __name__ == "__main__":
