@@ -30,6 +30,8 @@ CONNECTION_ERRORS = (
     asyncpg.AdminShutdownError,
     asyncpg.CrashShutdownError,
     asyncpg.CannotConnectNowError,
+    # Between the server's farewell to an idle session and the closing of its socket.
+    asyncpg.InternalClientError,
 )
 _JSONB_VERSION = b"\x01"
 _ORIGIN, _UNIT = datetime(2000, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
@@ -46,7 +48,8 @@ async def connect(settings: Settings, *, name: str = "ontick") -> AsyncIterator[
         yield connection
     except (*CONNECTION_ERRORS, asyncpg.InterfaceError) as error:
         # The block may also use files and sockets of its own, whose errors are not ours.
-        if isinstance(error, asyncpg.PostgresError) or connection.is_closed():
+        ours = isinstance(error, asyncpg.PostgresError | asyncpg.InternalClientError)
+        if ours or connection.is_closed():
             raise _unreachable(settings, error) from error
         raise
     finally:
@@ -111,7 +114,7 @@ def _reaching(settings: Settings) -> Iterator[None]:
             "database_url is not of the form postgresql://user:password@host:5432/database "
             "(percent-encode any of @ : / ? # in the password)"
         ) from None
-    except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+    except (*CONNECTION_ERRORS, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
         raise _unreachable(settings, error) from error
 
 
