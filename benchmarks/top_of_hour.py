@@ -16,6 +16,13 @@ SUCCEEDED = "select count(*) from ontick.runs where status = 'succeeded'"
 PROJECTED = "select sum(next_offset) from ontick_data.progress"
 # Idle time between the last job being stored and the minute.
 SETTLE_SECONDS = 5
+HANDLERS = """
+import ontick
+
+@ontick.task("async")
+async def on_the_loop(run):
+    pass
+"""
 
 
 class Burst(NamedTuple):
@@ -26,18 +33,20 @@ class Burst(NamedTuple):
     stolen: float
 
 
-async def measure(n, orgs=1, slots=None):
+async def measure(n, orgs=1, slots=None, handler="noop"):
     names = [f"org-{number}" for number in range(orgs)]
     with rig.fresh_stack() as stack:
         stack.serve("scheduler")
         stack.serve("projector")
         slots = slots or max(2000 // orgs, 100)
-        stack.worker("--slots", slots, *(f"--org={name}" for name in names))
+        (stack.dir / "idle.py").write_text(HANDLERS)
+        imports = [] if handler == "noop" else ["--import", "idle"]
+        stack.worker("--slots", slots, *imports, *(f"--org={name}" for name in names))
         await rig.until_count(stack, "workers", orgs)
         due = math.ceil((time.time() + SETTLE_SECONDS + 3 + n / 4000) / 60) * 60
         cron = datetime.fromtimestamp(due, UTC).strftime("%M %H * * *")
         async with stack.client() as client:
-            jobs = (rig.put(f"job-{each}", cron, names[each % orgs]) for each in range(n))
+            jobs = (rig.put(f"job-{each}", cron, names[each % orgs], handler) for each in range(n))
             await rig.send_all(client, jobs)
         await rig.until_count(stack, "jobs", n)
         if time.time() > due - 1:
@@ -84,5 +93,8 @@ if __name__ == "__main__":
     parser.add_argument(
         "--slots", type=int, help="for each org (default: 2,000 in all, at least 100)"
     )
+    parser.add_argument(
+        "--handler", choices=["noop", "async"], default="noop", help="built in, or a user's own"
+    )
     args = parser.parse_args()
-    print(describe(asyncio.run(measure(args.n, args.orgs, args.slots)), args.n))
+    print(describe(asyncio.run(measure(args.n, args.orgs, args.slots, args.handler)), args.n))
