@@ -8,6 +8,7 @@ demo: .venv/.has-all
 	$(BIN)/ontick demo $(ARGS)
 
 test: lint
+	bash tests/install-browser
 	$(BIN)/pytest $(ARGS)
 
 lint: .venv/.has-dev
