@@ -1,4 +1,4 @@
-# The same services as `ontick up`, in containers: see docs/local-stack.md.
+# The same services as `ontick up`, in containers: see docs/guides/local-stack.md.
 #   POSTGRES_PASSWORD=… docker compose up --build
 name: ontick
 

@@ -1,4 +1,4 @@
-"""Benchmarks, on real Kafka and PostgreSQL. docs/performance.md has their methods and figures."""
+"""Benchmarks, on real Kafka and PostgreSQL. docs/operations/performance.md has their figures."""
 
 import sys
 from pathlib import Path

@@ -14,7 +14,7 @@ from ontick.events import commands, jobs, records
 from support.cli import workers_joined
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = ("cli.md", "python.md", "commands.md")
+PAGES = ("reference/cli.md", "reference/python.md", "reference/commands.md")
 
 
 def blocks(page):
@@ -68,4 +68,4 @@ ENUMS = (records.Status, records.WaitReason, records.ErrorCode, records.Rejectio
     ids=["commands", "their fields", "records' fields", "values"],
 )
 def test_the_contract_page_leaves_nothing_out(names):
-    assert names <= set(re.findall(r"[\w.]*\w", (DOCS / "commands.md").read_text()))
+    assert names <= set(re.findall(r"[\w.]*\w", (DOCS / "reference/commands.md").read_text()))

@@ -20,17 +20,21 @@ async def test_every_view_and_column_is_in_the_manual(db):
         "select table_name, column_name from information_schema.columns "
         "where table_schema = 'ontick'"
     )
-    assert {view for view, _ in columns} <= names_on("database.md")
-    assert {column for _, column in columns} <= names_on("database.md", "commands.md")
+    assert {view for view, _ in columns} <= names_on("reference/database.md")
+    assert {column for _, column in columns} <= names_on(
+        "reference/database.md", "reference/commands.md"
+    )
 
 
 async def test_the_example_queries_find_rows(db):
     await bulk.seed(db)
-    (block,) = re.findall(r"```sql\n(.*?);\n```", (DOCS / "database.md").read_text(), re.DOTALL)
+    (block,) = re.findall(
+        r"```sql\n(.*?);\n```", (DOCS / "reference/database.md").read_text(), re.DOTALL
+    )
     failing, waiting = [await db.reader.fetch(query) for query in block.split(";")]
     assert [row["error"] for row in failing] == [bulk.ERROR]
     assert [row["wait_message"] for row in waiting] == ["License inactive"]
 
 
 def test_every_cause_and_wait_is_in_the_manual():
-    assert {*get_args(Cause), *get_args(WaitReason)} <= names_on("why.md")
+    assert {*get_args(Cause), *get_args(WaitReason)} <= names_on("guides/why.md")

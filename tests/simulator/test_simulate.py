@@ -12,7 +12,7 @@ import pytest
 from ontick.services.cli.main import main
 from support.sim import job
 
-PAGE = Path(__file__).parents[2] / "docs" / "simulate.md"
+PAGE = Path(__file__).parents[2] / "docs/guides/simulate.md"
 HEAD = "start: 2027-03-01T00:00:00Z\nend: 2027-03-01T01:00:00Z\n"
 
 
