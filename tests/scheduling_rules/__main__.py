@@ -1,4 +1,4 @@
-"""Plays many seeds of the hostile world, or one: `PYTHONPATH=tests python -m scheduling_rules 0 20000`."""
+"""Plays seeds of the hostile world: `PYTHONPATH=tests python -m scheduling_rules 0 20000`."""
 
 import argparse
 import sys
