@@ -50,8 +50,8 @@ def _tls(settings: Settings) -> ssl.SSLContext:
 
 
 @asynccontextmanager
-async def reaching(settings: Settings, seconds: float = CONNECT_SECONDS) -> AsyncIterator[None]:
-    """Puts a deadline on the block, and raises Unreachable if Kafka fails it."""
+async def time_limit(settings: Settings, seconds: float = CONNECT_SECONDS) -> AsyncIterator[None]:
+    """Raises Unreachable, with the cause, if Kafka fails in the block or takes too long."""
     try:
         async with asyncio.timeout(seconds):
             yield
@@ -65,6 +65,9 @@ async def reaching(settings: Settings, seconds: float = CONNECT_SECONDS) -> Asyn
         ):
             reason = await _handshake_failure(settings) or reason
         raise Unreachable(f"cannot reach Kafka at {settings.kafka} ({reason})") from error
+
+
+reaching = time_limit
 
 
 async def _handshake_failure(settings: Settings) -> str | None:
@@ -105,7 +108,7 @@ async def producer(settings: Settings, **options: Any) -> AsyncIterator[AIOKafka
     }
     client = AIOKafkaProducer(**client_options(settings), **defaults | options)
     try:
-        async with reaching(settings, 30 if "transactional_id" in options else CONNECT_SECONDS):
+        async with time_limit(settings, 30 if "transactional_id" in options else CONNECT_SECONDS):
             await client.start()
         yield client
     finally:
@@ -128,7 +131,7 @@ async def consumer(settings: Settings, **options: Any) -> AsyncIterator[AIOKafka
     }
     client = AIOKafkaConsumer(**client_options(settings), **defaults | options)
     try:
-        async with reaching(settings):
+        async with time_limit(settings):
             await client.start()
         yield client
     finally:

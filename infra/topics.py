@@ -18,7 +18,7 @@ from aiokafka.errors import (
 from aiokafka.partitioner import murmur2
 
 from .errors import OntickError
-from .kafka import MAX_RECORD_BYTES, client_options, close, reaching
+from .kafka import MAX_RECORD_BYTES, client_options, close, time_limit
 from .settings import Settings
 
 # Days that each topic is kept; None is for ever. None is compacted: aiokafka cannot read the empty
@@ -61,7 +61,7 @@ def _hash(org: str) -> int:
 async def open_topics(settings: Settings) -> Topics:
     """Makes the topics that are missing, and checks the rest. Raises OntickError."""
     names = {f"{settings.prefix}.{topic}": topic for topic in RETENTION_DAYS}
-    async with admin_client(settings) as admin, reaching(settings, seconds=60):
+    async with admin_client(settings) as admin, time_limit(settings, seconds=60):
         while True:
             # Asking for all topics, unlike asking by name, cannot create one by accident.
             visible = await _from_any_broker(admin.describe_topics)
@@ -88,7 +88,7 @@ async def open_topics(settings: Settings) -> Topics:
 async def check_log_time(settings: Settings, topics: Topics) -> None:
     """The scheduler takes its time from the commands topic, so producers must not set it."""
     key, name = "message.timestamp.type", topics.name("commands")
-    async with admin_client(settings) as admin, reaching(settings):
+    async with admin_client(settings) as admin, time_limit(settings):
         resource = ConfigResource(ConfigResourceType.TOPIC, name, {key: None})
         (response,) = await _from_any_broker(lambda: admin.describe_configs([resource]))
     code, message, _, _, entries = response.resources[0]
@@ -102,7 +102,7 @@ async def check_log_time(settings: Settings, topics: Topics) -> None:
 async def admin_client(settings: Settings) -> AsyncIterator[Any]:
     admin = AIOKafkaAdminClient(**client_options(settings))
     try:
-        async with reaching(settings):
+        async with time_limit(settings):
             await admin.start()
         yield admin
     finally:

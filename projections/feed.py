@@ -34,7 +34,7 @@ class Feed:
             raise self._another_log(
                 f"it has {len(self._partitions)} partitions, not {len(progress)}"
             )
-        async with kafka.reaching(self._settings, 30):
+        async with kafka.time_limit(self._settings, 30):
             starts = await self._consumer.beginning_offsets(self._partitions)
             ends = await self.ends()
             for partition in self._partitions:
@@ -72,7 +72,7 @@ class Feed:
 
     async def ends(self) -> dict[int, int]:
         """Asks the brokers where what is committed ends, so it also notices that they are gone."""
-        async with kafka.reaching(self._settings):
+        async with kafka.time_limit(self._settings):
             found = await self._consumer.end_offsets(self._partitions)
         self._ends = {partition.partition: offset for partition, offset in found.items()}
         return self._ends

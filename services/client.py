@@ -146,7 +146,7 @@ class Client:
         self, topic: str, partitions: Iterable[int]
     ) -> AsyncIterator[AIOKafkaConsumer]:
         async with kafka.consumer(self._settings) as consumer:
-            async with kafka.reaching(self._settings, ACKNOWLEDGE_SECONDS):
+            async with kafka.time_limit(self._settings, ACKNOWLEDGE_SECONDS):
                 await kafka.follow(consumer, [TopicPartition(topic, each) for each in partitions])
             yield consumer
 

@@ -37,7 +37,7 @@ class Writer:
         producer, topic = await self._started(), topics.name("commands")
         deliveries: list[asyncio.Future[object]] = []
         try:
-            async with kafka.reaching(self._settings, ACKNOWLEDGE_SECONDS):
+            async with kafka.time_limit(self._settings, ACKNOWLEDGE_SECONDS):
                 for org, value in records:
                     partition = topics.partition_of(org)
                     deliveries.append(await producer.send(topic, value, org.encode(), partition))
@@ -58,7 +58,7 @@ class Writer:
 
     async def _started(self) -> AIOKafkaProducer:
         # The deadline covers the queue for the lock, or each caller would wait out those ahead.
-        async with kafka.reaching(self._settings, ACKNOWLEDGE_SECONDS), self._starting:
+        async with kafka.time_limit(self._settings, ACKNOWLEDGE_SECONDS), self._starting:
             if self._producer is None:
                 opening = kafka.producer(self._settings)
                 self._producer = await self._resources.enter_async_context(opening)

@@ -198,7 +198,7 @@ async def _await_topics(settings: Settings) -> None:
     ]
     async with (
         kafka.consumer(settings, request_timeout_ms=TOPICS_SECONDS * 1000) as consumer,
-        kafka.reaching(settings, TOPICS_SECONDS),
+        kafka.time_limit(settings, TOPICS_SECONDS),
     ):
         consumer.assign(partitions)
         await consumer.beginning_offsets(partitions)

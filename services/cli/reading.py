@@ -62,7 +62,7 @@ async def _ends_of_events(
     settings: Settings, topics: Topics, orgs: Sequence[str]
 ) -> dict[int, int]:
     name = topics.name("events")
-    async with kafka.reaching(settings, STALL_SECONDS), kafka.consumer(settings) as consumer:
+    async with kafka.time_limit(settings, STALL_SECONDS), kafka.consumer(settings) as consumer:
         # Asking for it by name could create it.
         if name not in await consumer.topics():
             raise OntickError(f"Kafka at {settings.kafka} shows no topic {name}")

@@ -48,7 +48,7 @@ class Receipts:
         value, key = msgspec.json.encode(receipt), receipt.org.encode()
         while True:
             try:
-                async with kafka.reaching(self._settings, 15):
+                async with kafka.time_limit(self._settings, 15):
                     await self._producer.send_and_wait(self._topic, value, key, partition)
                 return
             except Unreachable as error:
@@ -58,7 +58,7 @@ class Receipts:
     async def read(self, partition: int, from_offset: int) -> set[tuple[str, Target]]:
         """What is settled, of the notifications from that offset on. Raises Unreachable."""
         place, settled = TopicPartition(self._topic, partition), set()
-        async with kafka.consumer(self._settings) as consumer, kafka.reaching(self._settings, 50):
+        async with kafka.consumer(self._settings) as consumer, kafka.time_limit(self._settings, 50):
             consumer.assign([place])
             end = (await consumer.end_offsets([place]))[place]
             while await consumer.position(place) < end:

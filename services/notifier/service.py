@@ -137,7 +137,7 @@ class _Replica(ConsumerRebalanceListener):  # type: ignore[misc]
         if not offsets or offsets == self._committed:
             return
         try:
-            async with kafka.reaching(self._settings):
+            async with kafka.time_limit(self._settings):
                 await self._consumer.commit(offsets)
             self._committed = offsets
         except Unreachable as error:

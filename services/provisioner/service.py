@@ -15,7 +15,7 @@ from msgspec import DecodeError, json
 
 from ...events.work import Provision
 from ...infra.errors import Unreachable
-from ...infra.kafka import consumer, reaching
+from ...infra.kafka import consumer, time_limit
 from ...infra.runtime import Lifecycle
 from ...infra.settings import Settings
 from ...infra.topics import open_topics
@@ -108,7 +108,7 @@ class _Provisioner(ConsumerRebalanceListener):  # type: ignore[misc]
         backlogs = self._backlogs
         for partition, backlog in list(backlogs.items()):
             try:
-                async with reaching(self._settings, 15):
+                async with time_limit(self._settings, 15):
                     if backlog.end is None:
                         backlog.end = (await client.end_offsets([partition]))[partition]
                     position = await client.position(partition)

@@ -11,7 +11,7 @@ from msgspec import DecodeError
 
 from ...events.work import ORDERS, Orders
 from ...infra.errors import Unreachable
-from ...infra.kafka import consumer, follow, reaching
+from ...infra.kafka import consumer, follow, time_limit
 from ...infra.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ class Inbox:
             for partition, offset in self._positions.items():
                 client.seek(partition, offset)
             return
-        async with reaching(self._settings, 15):
+        async with time_limit(self._settings, 15):
             await follow(client, self._partitions)
             self._positions = {each: await client.position(each) for each in self._partitions}
         self._on_start()

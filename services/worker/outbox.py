@@ -14,7 +14,7 @@ from prometheus_client import Counter
 from ...events.work import AnyWorkerMessage, Report
 from ...infra.errors import Unreachable
 from ...infra.health import Health
-from ...infra.kafka import producer, reaching
+from ...infra.kafka import producer, time_limit
 from ...infra.settings import Settings
 from .shift import Shift
 
@@ -91,7 +91,7 @@ class Outbox:
                 if batch.append(key=key, value=value, timestamp=None) is None:
                     break
             size = batch.record_count()
-            async with reaching(self._settings, _SEND_SECONDS):
+            async with time_limit(self._settings, _SEND_SECONDS):
                 await (await client.send_batch(batch, self._topic, partition=self._partition))
             for _ in range(size):
                 self._unsent.popleft()

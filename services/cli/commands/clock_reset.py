@@ -24,7 +24,7 @@ async def _reset(args: Namespace) -> int:
 
     settings = settings_of(args)
     topics = await open_topics(settings)
-    async with kafka.producer(settings) as producer, kafka.reaching(settings, 10):
+    async with kafka.producer(settings) as producer, kafka.time_limit(settings, 10):
         for partition in range(topics.partitions):
             await producer.send_and_wait(topics.name("commands"), RESET_RECORD, partition=partition)
     return topics.partitions
