@@ -87,7 +87,7 @@ class Execution(Generic[JobT]):
     stop: StopSignal = field(default_factory=StopSignal)
 
 
-class Parcel(Protocol):
+class PendingDelivery(Protocol):
     """A finished report that waits for a delivery slot."""
 
     def deliver(self) -> None:
@@ -103,4 +103,4 @@ class Outcome:
     note: str | None = None
     value: str | None = None
     quality: QualityReport | None = None
-    parcel: Parcel | None = None
+    delivery: PendingDelivery | None = None

@@ -15,7 +15,7 @@ from ...events.jobs import JOB
 from ...events.work import Assignment, Update, clip
 from ...infra.errors import OntickError
 from ...infra.settings import Settings
-from .execution import Execution, Outcome, Parcel, RunFailed, StopSignal
+from .execution import Execution, Outcome, PendingDelivery, RunFailed, StopSignal
 
 log = logging.getLogger(__name__)
 
@@ -64,8 +64,8 @@ class ThreadRun:
         try:
             self._unless_stopped()
             outcome = await _on_thread(self._execute)
-            if outcome.parcel is not None:
-                await self._deliver(outcome, outcome.parcel)
+            if outcome.delivery is not None:
+                await self._deliver(outcome, outcome.delivery)
             update = self._update("succeeded", **_findings(outcome), **_measures(outcome))
         except (Exception, asyncio.CancelledError) as error:
             update = self._failure(error)
@@ -85,7 +85,7 @@ class ThreadRun:
         )
         return outcome
 
-    async def _deliver(self, outcome: Outcome, parcel: Parcel) -> None:
+    async def _deliver(self, outcome: Outcome, delivery: PendingDelivery) -> None:
         try:
             self._unless_stopped()
             self._report(_sendable(self._update("delivery_queued", **_findings(outcome))))
@@ -95,10 +95,10 @@ class ThreadRun:
             # Freed after the last update, so that the history never shows one too many at once.
             self._task.add_done_callback(lambda _: self._delivery_slots.release())
             self._report(self._update("delivering"))
-            await _on_thread(parcel.deliver)
+            await _on_thread(delivery.deliver)
         finally:
             try:
-                await _on_thread(parcel.discard)
+                await _on_thread(delivery.discard)
             except Exception:
                 log.exception("could not discard the report's file", extra=self._details)
 

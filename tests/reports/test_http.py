@@ -9,7 +9,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from ontick.infra.webhooks import retry_after
-from ontick.services.worker.destinations import courier
+from ontick.services.worker.destinations import sender
 from ontick.services.worker.execution import RunFailed, Stopped
 from support.receivers import Slack, Web, server_tls, web_server
 from support.reports import CSV, NAME, execution_of, finish, report, wait_for
@@ -102,7 +102,7 @@ def test_a_stop_order_ends_any_wait(tmp_path, web, reply):
 
 
 def test_a_file_too_large_for_a_message_is_refused(tmp_path, web, monkeypatch):
-    monkeypatch.setattr(courier, "MAX_MESSAGE_BYTES", 5)
+    monkeypatch.setattr(sender, "MAX_MESSAGE_BYTES", 5)
     with pytest.raises(RunFailed, match="lower the limit"):
         report(tmp_path, {"url": web.url})
     assert not web.requests

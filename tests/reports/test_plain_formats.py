@@ -54,7 +54,7 @@ def test_values_survive_in_csv(tmp_path, database, limit):
     }
     assert b'2026-11-02,,"",true' in path.read_bytes(), "NULL and empty text differ"
     assert (outcome.row_count, outcome.note) == (1, None)
-    assert (outcome.parcel is None) == (limit is None)
+    assert (outcome.delivery is None) == (limit is None)
 
 
 def test_values_survive_in_json(tmp_path, database):

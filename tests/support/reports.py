@@ -38,11 +38,11 @@ def execution_of(folder, destination=None, *, smtp=None, database=None, run=None
 
 def finish(execution):
     outcome = execute(execution)
-    if outcome.parcel:
+    if outcome.delivery:
         try:
-            outcome.parcel.deliver()
+            outcome.delivery.deliver()
         finally:
-            outcome.parcel.discard()
+            outcome.delivery.discard()
     return outcome
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ....infra.settings import Settings
 from ....infra.undelivered import Undelivered
 from ..extras import missing_extra
-from .base import Messenger, Store
+from .base import FileDestination, MessageDestination
 from .folder import Folder
 from .mail import Mail
 from .slack import Slack
@@ -14,7 +14,7 @@ from .webhook import Webhook
 
 def open_destination(
     settings: Settings, org: str, name: str, to: Sequence[str]
-) -> Store | Messenger:
+) -> FileDestination | MessageDestination:
     """Checks all that can be known without connecting. Raises Undelivered."""
     destination = settings.destination(org, name)
     if destination is None:

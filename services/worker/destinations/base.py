@@ -34,13 +34,13 @@ class Message:
     facts: dict[str, str]
 
 
-class Store(ABC):
+class FileDestination(ABC):
     @abstractmethod
     async def put(self, name: FileName, chunks: AsyncIterator[bytes]) -> None:
         """The file appears whole or not at all, over any of that name. Raises Undelivered."""
 
 
-class Messenger(ABC):
+class MessageDestination(ABC):
     # Whether its readers are people, who will open a CSV file in a spreadsheet.
     for_people = True
 

@@ -8,10 +8,10 @@ from urllib.parse import unquote
 
 from ....infra.delivery_settings import Destination
 from ....infra.undelivered import Undelivered
-from .base import FileName, Store
+from .base import FileDestination, FileName
 
 
-class Folder(Store):
+class Folder(FileDestination):
     def __init__(self, destination: Destination, base_dir: Path) -> None:
         # Not parsed as a URL: a folder has no host, and its name may hold # or ?.
         path = destination.url.get_secret_value().strip()[len("file:") :]

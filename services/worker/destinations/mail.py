@@ -8,10 +8,10 @@ from ....infra import mail
 from ....infra.delivery_settings import Destination, split_url
 from ....infra.settings import Settings
 from ....infra.undelivered import Undelivered
-from .base import Message, Messenger
+from .base import Message, MessageDestination
 
 
-class Mail(Messenger):
+class Mail(MessageDestination):
     def __init__(self, destination: Destination, settings: Settings, to: Sequence[str]) -> None:
         if settings.smtp is None:
             raise Undelivered("email needs an [smtp] section in the worker's settings", "setup")

@@ -17,7 +17,7 @@ from botocore.config import Config
 from ....infra.delivery_settings import Destination, split_url
 from ....infra.undelivered import Undelivered, unreachable
 from ....infra.webhooks import cause_of, retry_after
-from .base import FileName, Store
+from .base import FileDestination, FileName
 
 if TYPE_CHECKING:
     from types_boto3_s3 import S3Client
@@ -28,7 +28,7 @@ PART_BYTES = 8 * 1024 * 1024
 _CLEAN_UP_SECONDS = 5
 
 
-class S3(Store):
+class S3(FileDestination):
     def __init__(self, destination: Destination, base_dir: Path) -> None:
         self._destination, self._base_dir = destination, base_dir
         url = split_url(destination.url)

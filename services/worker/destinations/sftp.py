@@ -12,7 +12,7 @@ import asyncssh
 
 from ....infra.delivery_settings import Destination, split_url
 from ....infra.undelivered import Undelivered, unreachable
-from .base import FileName, Store
+from .base import FileDestination, FileName
 
 T = TypeVar("T")
 _PEER = "the SFTP server"
@@ -20,7 +20,7 @@ _CLEAN_UP_SECONDS = 2
 _BROKEN = (asyncssh.SFTPConnectionLost, asyncssh.SFTPNoConnection, asyncssh.ConnectionLost, OSError)
 
 
-class Sftp(Store):
+class Sftp(FileDestination):
     def __init__(self, destination: Destination, base_dir: Path) -> None:
         url = split_url(destination.url)
         if not url.username:

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from ....infra.delivery_settings import Destination
 from ....infra.undelivered import Undelivered, tls_context
 from ....infra.webhooks import post, slack_text
-from .base import Message, Messenger
+from .base import Message, MessageDestination
 
 _PASSING = {
     "ratelimited",
@@ -26,7 +26,7 @@ _ADVICE = {
 }
 
 
-class Slack(Messenger):
+class Slack(MessageDestination):
     def __init__(self, destination: Destination, base_dir: Path, to: Sequence[str]) -> None:
         self._destination, self._base_dir = destination, base_dir
         listed = ",".join(to) or destination.url.get_secret_value().strip()[len("slack:") :]

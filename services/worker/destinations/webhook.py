@@ -5,10 +5,10 @@ from pathlib import Path
 from ....infra.delivery_settings import Destination
 from ....infra.undelivered import tls_context
 from ....infra.webhooks import post, signed_headers
-from .base import Message, Messenger
+from .base import Message, MessageDestination
 
 
-class Webhook(Messenger):
+class Webhook(MessageDestination):
     for_people = False
 
     def __init__(self, destination: Destination, base_dir: Path) -> None:

@@ -25,19 +25,19 @@ _VISIBLE = {
 
 
 @dataclass
-class Column:
+class DisplayColumn:
     name: str
     numeric: bool
     # None is NULL.
     cells: list[str | None]
 
 
-def columns_of(document: Document, rows: Sequence[Row]) -> list[Column]:
+def columns_of(document: Document, rows: Sequence[Row]) -> list[DisplayColumn]:
     columns = []
     for index, name in enumerate(document.rows.columns):
         values = [row[index] for row in rows]
         heading = shortened(" ".join(visible(name).split()), _LONGEST_HEADING_EMS)
-        columns.append(Column(heading, all_numbers(values), cells_of(values, document.zone)))
+        columns.append(DisplayColumn(heading, all_numbers(values), cells_of(values, document.zone)))
     return columns
 
 

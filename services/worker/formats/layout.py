@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from heapq import nlargest
 
-from .display import Column, width_of
+from .display import DisplayColumn, width_of
 
 # In points, less the margins.
 A4_UPRIGHT, A4_SIDEWAYS = 523, 770
@@ -35,7 +35,7 @@ class Layout:
     parts: list[Part]
 
 
-def lay_out(columns: list[Column], choices: tuple[tuple[int, float], ...]) -> Layout:
+def lay_out(columns: list[DisplayColumn], choices: tuple[tuple[int, float], ...]) -> Layout:
     least, most = zip(*map(_range, columns), strict=True)
 
     def part(indexes: list[int], width: float, font_size: float) -> Part:
@@ -54,7 +54,7 @@ def lay_out(columns: list[Column], choices: tuple[tuple[int, float], ...]) -> La
     return Layout(width, font_size, [part(group, width, font_size) for group in groups])
 
 
-def _range(column: Column) -> tuple[float, float]:
+def _range(column: DisplayColumn) -> tuple[float, float]:
     """The least width that reads well, and the width at which nothing wraps."""
     lines = {line for cell in column.cells if cell for line in cell.split("\n")}
     widest = max(

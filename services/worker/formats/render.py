@@ -12,7 +12,7 @@ import msgspec
 
 from ..execution import RunFailed, StopSignal
 from .chart import MAX_POINTS, plot_of
-from .display import Column, columns_of, visible
+from .display import DisplayColumn, columns_of, visible
 from .document import Document, Row, counted
 from .drawing import draw
 from .layout import A4_UPRIGHT, PDF_CHOICES, PNG_CHOICES, Part, breakable, lay_out
@@ -79,7 +79,7 @@ def _page(format: str, document: Document) -> dict[str, Any]:
     }
 
 
-def _abridge(document: Document, columns: list[Column], characters: int) -> None:
+def _abridge(document: Document, columns: list[DisplayColumn], characters: int) -> None:
     """Keeps the rows that fit in so many characters, and says what was left out."""
     shown = cut = 0
     for index in range(len(columns[0].cells)):
@@ -102,7 +102,7 @@ def _abridge(document: Document, columns: list[Column], characters: int) -> None
         document.remarks.append(f"Text was cut to {MAX_CELL_CHARACTERS} characters in {cells}.")
 
 
-def _part(part: Part, columns: list[Column], font_size: float) -> dict[str, Any]:
+def _part(part: Part, columns: list[DisplayColumn], font_size: float) -> dict[str, Any]:
     chosen = [(columns[i], width) for i, width in zip(part.columns, part.widths, strict=True)]
     cells = [
         [cell and breakable(cell, width, font_size) for cell in column.cells]

@@ -15,7 +15,7 @@ from ....events.times import format_time
 from .. import formats
 from ..databases import bind_dates, job_query, open_database
 from ..destinations.base import FileName, Message
-from ..destinations.courier import Courier
+from ..destinations.sender import ReportSender
 from ..execution import Execution, Outcome, RunFailed
 from ..extras import missing_extra
 from ..formats import MEDIA_TYPES, Document, Rows
@@ -25,14 +25,14 @@ _PLAIN = ("csv", "json")
 
 
 @dataclass(frozen=True)
-class _Parcel:
-    courier: Courier
+class _ReportFile:
+    sender: ReportSender
     message: Message
-    # It has no name on disk, so a worker that is killed leaves nothing behind.
+    # A temporary file with no name on disk, so a worker that is killed leaves nothing behind.
     file: IO[bytes]
 
     def deliver(self) -> None:
-        self.courier.deliver(self.message, self.file)
+        self.sender.deliver(self.message, self.file)
 
     def discard(self) -> None:
         self.file.close()
@@ -42,9 +42,9 @@ def execute(execution: Execution[ReportJob]) -> Outcome:
     job = execution.job
     if job.renders and (message := missing_extra("pdf", job.format.upper())):
         raise RunFailed(message)
-    courier = Courier(execution)
+    sender = ReportSender(execution)
     if job.limit is None:
-        return _stream(execution, courier)
+        return _stream(execution, sender)
     with ExitStack() as unless_made:
         try:
             file = unless_made.enter_context(TemporaryFile())
@@ -53,15 +53,16 @@ def execute(execution: Execution[ReportJob]) -> Outcome:
                 formats.write(job.format, document, file, execution.stop)
         except OSError as error:
             raise RunFailed(f"The report could not be written on the worker: {error}") from None
-        # Such a file has no room for a note, and a store has no message to carry one.
-        marked = rows.cut_short and job.format in _PLAIN and courier.is_store
+        # CSV and JSON have no room for a note that rows were left out, and a file destination
+        # sends no message that could carry one, so the name of the file says it.
+        marked = rows.cut_short and job.format in _PLAIN and sender.stores_files
         name = _file_name(execution, f"_first-{rows.count}" if marked else "")
-        parcel = _Parcel(courier, _message(execution, document, name), file)
+        delivery = _ReportFile(sender, _message(execution, document, name), file)
         unless_made.pop_all()
-    return Outcome(rows.count, _note(job, courier, document.notes), parcel=parcel)
+    return Outcome(rows.count, _note(job, sender, document.notes), delivery=delivery)
 
 
-def _stream(execution: Execution[ReportJob], courier: Courier) -> Outcome:
+def _stream(execution: Execution[ReportJob], sender: ReportSender) -> Outcome:
     count = 0
 
     @contextmanager
@@ -71,8 +72,8 @@ def _stream(execution: Execution[ReportJob], courier: Courier) -> Outcome:
             yield formats.encode(execution.job.format, rows)
         count = rows.count
 
-    courier.stream(_file_name(execution), chunks)
-    return Outcome(count, _note(execution.job, courier, []))
+    sender.stream(_file_name(execution), chunks)
+    return Outcome(count, _note(execution.job, sender, []))
 
 
 @contextmanager
@@ -93,7 +94,7 @@ def _query(execution: Execution[ReportJob]) -> Iterator[Rows]:
             result.batches,
             job.limit,
             json_columns={i for i, column in enumerate(result.columns) if column.family == "json"},
-            # The database is let go before a render, which can take long.
+            # The connection is closed before the report is rendered, which can take long.
             when_read=session.close,
         )
 
@@ -150,10 +151,10 @@ def _message(execution: Execution[ReportJob], document: Document, name: FileName
     )
 
 
-def _note(job: ReportJob, courier: Courier, notes: list[str]) -> str | None:
+def _note(job: ReportJob, sender: ReportSender, notes: list[str]) -> str | None:
     unused = []
     if job.chart and job.format in _PLAIN:
         unused.append(f"The chart was not drawn: {job.format} cannot hold one.")
-    if job.to and not courier.has_recipients:
+    if job.to and not sender.has_recipients:
         unused.append(f"`to` was not used: {job.destination} takes no recipients.")
     return " ".join([*notes, *unused]) or None

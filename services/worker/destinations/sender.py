@@ -16,7 +16,7 @@ from ....events.jobs import ReportJob
 from ....infra.undelivered import Undelivered
 from ..execution import Execution, RunFailed, Stopped
 from . import open_destination
-from .base import FileName, Message, Messenger, Store
+from .base import FileDestination, FileName, Message, MessageDestination
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ TRIES = Counter(
 )
 
 
-class Courier:
+class ReportSender:
     def __init__(self, execution: Execution[ReportJob]) -> None:
         """Fails now, before the query is run, on all that the settings alone can show."""
         job, settings = execution.job, execution.settings
@@ -44,23 +44,23 @@ class Courier:
         destination = settings.destination(execution.org, job.destination)
         assert destination
         self._destination = destination
-        if job.limit is None and not self.is_store:
+        if job.limit is None and not self.stores_files:
             raise self._failure(
                 f"a report with no limit is streamed, which {destination.scheme} cannot take: "
                 "set a limit, or use a file, sftp or s3 destination"
             )
 
     @property
-    def is_store(self) -> bool:
-        return isinstance(self._target, Store)
+    def stores_files(self) -> bool:
+        return isinstance(self._target, FileDestination)
 
     @property
     def has_recipients(self) -> bool:
-        return isinstance(self._target, Messenger) and self._target.for_people
+        return isinstance(self._target, MessageDestination) and self._target.for_people
 
     def deliver(self, message: Message, file: IO[bytes]) -> None:
         target = self._target
-        if isinstance(target, Store):
+        if isinstance(target, FileDestination):
             self._persist(lambda: self._run(target.put(message.file, _ahead(_read(file)))))
             return
         if (size := file.seek(0, os.SEEK_END)) > MAX_MESSAGE_BYTES:
@@ -80,7 +80,7 @@ class Courier:
     ) -> None:
         """Each try opens the source afresh."""
         target = self._target
-        assert isinstance(target, Store)
+        assert isinstance(target, FileDestination)
 
         def once() -> None:
             with source() as chunks:
