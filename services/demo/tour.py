@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 
@@ -11,7 +11,6 @@ from asyncpg import Record
 from ...infra.errors import OntickError
 from ...infra.postgres import Connection, connect
 from ...infra.settings import Settings
-from ..cli.output import print_table, say, shorten
 from ..client import Client
 from ..manifest import load
 
@@ -62,23 +61,28 @@ def steps() -> list[Step]:
     ]
 
 
-async def take_tour(settings: Settings, tend: Callable[[], None]) -> None:
-    """Raises OntickError if anything goes otherwise than the story says."""
+async def take_tour(
+    settings: Settings, tend: Callable[[], None]
+) -> AsyncIterator[str | list[Record]]:
+    """Yields each line of the story, and then the runs that it is about.
+
+    Raises OntickError if anything goes otherwise than the story says.
+    """
     async with Client(settings) as client, connect(settings) as database:
         jobs = settings.base_dir / "jobs.yaml"
-        say(f"\nApplying {jobs}")
+        yield f"Applying {jobs}"
         for result in await client.send_all(load(jobs)):
             if not result.ok:
                 raise OntickError(f"{result.type} {result.job_id or ''}: {result.message}")
         for number, step in enumerate(steps(), 1):
-            say(f"\n{number}. {step.story}")
+            yield f"{number}. {step.story}"
             for job_id in step.run:
                 result = await client.send({"type": "job.run", "job_id": job_id})
                 if not result.ok:
                     raise OntickError(f"{job_id}: {result.message}")
                 await _await_end(database, result.run_ids[0], tend)
             if wanted := [*dict.fromkeys(step.run), *step.expect]:
-                _show(await _await_history(database, wanted, tend))
+                yield await _await_history(database, wanted, tend)
 
 
 async def _await_end(database: Connection, run_id: str, tend: Callable[[], None]) -> None:
@@ -109,17 +113,3 @@ async def _pause(deadline: float, what: str, tend: Callable[[], None]) -> None:
         raise OntickError(f"{what} has not ended in {STEP_SECONDS} s")
     tend()
     await asyncio.sleep(0.1)
-
-
-def _show(runs: Sequence[Record]) -> None:
-    print_table(
-        ["job", "kind", "trigger", "run date", "status", "rows", "detail"],
-        [
-            [
-                *(run[column] for column in ("job_id", "kind", "trigger", "run_date", "label")),
-                run["row_count"],
-                shorten(run["error"] or run["note"], 70),
-            ]
-            for run in runs
-        ],
-    )

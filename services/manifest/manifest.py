@@ -10,7 +10,7 @@ from ...events import cron, intake
 from ...events.fields import ID
 from ...events.mistakes import Mistake, nearest
 from ...infra.errors import OntickError
-from ..command_writer import encode
+from ..client.writer import encode
 from .documents import Document, read_documents
 from .syntax import Steps
 

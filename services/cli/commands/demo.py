@@ -4,11 +4,13 @@ import asyncio
 import os
 import shlex
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from ....infra.paths import ENV_FILE, default_data_dir
+from ..output import print_table, shorten
 from .up import start_services
 
 
@@ -39,7 +41,7 @@ def run(args: Namespace) -> int:
     plan = Plan(folder, cwd=folder / "shop", environ=environ, worker_arguments=[tasks])
     with foreground(plan, prepare=shop.stock) as stack:
         link = start_services(stack)
-        asyncio.run(take_tour(stack.settings, stack.tend))
+        asyncio.run(_narrate(take_tour(stack.settings, stack.tend)))
         say("\nThe reports:")
         for report in sorted((plan.cwd / "reports").iterdir()):
             say(f"  {report}")
@@ -54,6 +56,20 @@ def run(args: Namespace) -> int:
             say(f"\nOr open the console:\n  {link}")
             keep_running(stack)
     return 0
+
+
+async def _narrate(tour: AsyncIterator[str | list[Any]]) -> None:
+    async for part in tour:
+        if isinstance(part, str):
+            print(f"\n{part}", flush=True)
+        else:
+            columns = ("job", "kind", "trigger", "run date", "status", "rows", "detail")
+            print_table(columns, map(_row, part))
+
+
+def _row(run: Any) -> list[object]:
+    fields = ("job_id", "kind", "trigger", "run_date", "label", "row_count")
+    return [*(run[field] for field in fields), shorten(run["error"] or run["note"], 70)]
 
 
 @contextmanager

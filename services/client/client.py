@@ -10,13 +10,13 @@ import msgspec
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
-from ..events.intake import Rejection
-from ..events.records import Result, RunStatus
-from ..infra import kafka
-from ..infra.errors import OntickError, Unreachable
-from ..infra.settings import Settings, load_settings
-from ..infra.topics import Topics, open_topics
-from .command_writer import ACKNOWLEDGE_SECONDS, Writer, encode, refusal
+from ...events.intake import Rejection
+from ...events.records import Result, RunStatus
+from ...infra import kafka
+from ...infra.errors import OntickError, Unreachable
+from ...infra.settings import Settings, load_settings
+from ...infra.topics import Topics, open_topics
+from .writer import ACKNOWLEDGE_SECONDS, Writer, encode, refusal
 
 _CHUNK_COMMANDS = 2000
 _RESULT = msgspec.json.Decoder(Result)

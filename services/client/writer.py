@@ -9,16 +9,16 @@ import msgspec
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
-from ..events import intake
-from ..events.commands import COMMAND_TYPES
-from ..events.fields import ID
-from ..events.intake import Rejection
-from ..events.mistakes import nearest
-from ..events.records import Result
-from ..infra import kafka
-from ..infra.errors import Unreachable
-from ..infra.settings import Settings
-from ..infra.topics import Topics
+from ...events import intake
+from ...events.commands import COMMAND_TYPES
+from ...events.fields import ID
+from ...events.intake import Rejection
+from ...events.mistakes import nearest
+from ...events.records import Result
+from ...infra import kafka
+from ...infra.errors import Unreachable
+from ...infra.settings import Settings
+from ...infra.topics import Topics
 
 ACKNOWLEDGE_SECONDS = 10
 
