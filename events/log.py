@@ -5,10 +5,16 @@ from datetime import datetime
 from msgspec import Struct, json
 
 from .events import AnyEvent
+from .versions import RecordReader, Upcasts
+
+# The format of the events and of the snapshots. A release that adds to either raises it.
+VERSION = 2
+# Version 2 only added to version 1, so there is nothing to upcast yet.
+UPCASTS: Upcasts = {}
 
 
 class Entry(Struct, tag_field="type", kw_only=True):
-    v: int = 1
+    v: int = VERSION
     at: datetime
 
 
@@ -45,5 +51,15 @@ class ClockReset(Entry, tag="clock_reset", kw_only=True):
     was: datetime
 
 
-AnyEntry = Decision | Position | Outage | CommandsLost | ClockReset
+class Upgraded(Entry, tag="upgraded", kw_only=True):
+    """From here on the partition is written in format `v`.
+
+    The first release does not check `v`, and would act on a job without its newer fields. It stops
+    at a type that it does not know, so this record keeps it from reading any further.
+    """
+
+
+AnyEntry = Decision | Position | Outage | CommandsLost | ClockReset | Upgraded
 ENTRY: json.Decoder[AnyEntry] = json.Decoder(AnyEntry)
+# Read the topic with this, not with ENTRY: it upcasts an older record, and refuses a newer one.
+read_entry = RecordReader(ENTRY, VERSION, UPCASTS).read

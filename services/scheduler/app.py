@@ -9,11 +9,11 @@ import mode
 from ...infra.kafka import client_options
 from ...infra.settings import Settings
 from ...infra.topics import Topics
-from .owners import Owners
+from .owners import PartitionOwners
 from .transport import App, Tables
 
 
-class _Unread(faust.Schema):  # type: ignore[type-arg]
+class _RawBytes(faust.Schema):  # type: ignore[type-arg]
     """The owner reads each record itself, so that one that is garbage can be answered."""
 
     def loads_key(self, app: Any, message: Any, **_: Any) -> Any:
@@ -23,7 +23,7 @@ class _Unread(faust.Schema):  # type: ignore[type-arg]
         return message.value
 
 
-def make_app(settings: Settings, topics: Topics, owners: Owners) -> App:
+def make_app(settings: Settings, topics: Topics, owners: PartitionOwners) -> App:
     app = App(
         f"{settings.prefix}.scheduler",
         loop=asyncio.get_running_loop(),
@@ -54,7 +54,7 @@ def make_app(settings: Settings, topics: Topics, owners: Owners) -> App:
     async def on_revoked(*arguments: Any, **_: Any) -> None:
         owners.suspend()
 
-    app.agent(app.topic(topics.name("commands"), acks=False, schema=_Unread()))(schedule)
+    app.agent(app.topic(topics.name("commands"), acks=False, schema=_RawBytes()))(schedule)
     app.on_partitions_assigned.connect(on_assigned)
     app.on_partitions_revoked.connect(on_revoked)
     return app

@@ -33,22 +33,23 @@ _encode = json.Encoder().encode
 
 
 @dataclass
-class Troubles:
-    """What made the core raise. It outlives the reload, and is gone round the next time."""
+class KnownFaults:
+    """What made the core raise. It is kept through the reload, so as not to raise again."""
 
-    # By the offset of the input, with every fault that it has caused.
-    inputs: dict[int, list[Fault]] = field(default_factory=dict)
-    settling: list[Fault] = field(default_factory=list)
+    # The faults that each input has caused, by its offset on the commands topic.
+    by_offset: dict[int, list[Fault]] = field(default_factory=dict)
+    # Faults that no input caused. Their job or org is quarantined after the reload.
+    to_quarantine: list[Fault] = field(default_factory=list)
 
 
-class Batch:
+class CommandBatch:
     def __init__(
-        self, topics: Topics, number: int, core: Partition, clock: LogClock, troubles: Troubles
+        self, topics: Topics, number: int, core: Partition, clock: LogClock, faults: KnownFaults
     ) -> None:
         self.out = Output(SETTLE_BUDGET)
         self.dead_letters: list[DeadLetter] = []
         self._topics, self._number, self._core = topics, number, core
-        self._clock, self._troubles = clock, troubles
+        self._clock, self._faults = clock, faults
         self._records: Records = defaultdict(list)
         self._bytes = 0
 
@@ -65,7 +66,7 @@ class Batch:
         self._bytes += 100 + len(record.value or b"")
         item = intake.read(record.value)
         if isinstance(item, Unreadable):
-            self._bury(record, item.reason)
+            self._dead_letter(record, item.reason)
         elif isinstance(item, Tick):
             if self._clock.counts(record.offset, record.timestamp):
                 self._decide(item, record)
@@ -73,8 +74,8 @@ class Batch:
             self._decide(item, record)
         elif (home := self._topics.partition_of(item.org)) != self._number:
             self._records["commands", home].append((item.org.encode(), _forwarded(item, record)))
-        elif record.offset in self._troubles.inputs:
-            self._go_round(item, record)
+        elif record.offset in self._faults.by_offset:
+            self._skip_failed_input(item, record)
         else:
             self._decide(item, record)
 
@@ -82,7 +83,7 @@ class Batch:
         try:
             self._core.settle(self.out)
         except Fault as fault:
-            self._troubles.settling.append(fault)
+            self._faults.to_quarantine.append(fault)
             raise
 
     def _decide(self, item: intake.Input, record: ConsumerRecord) -> None:
@@ -94,21 +95,22 @@ class Batch:
             self._core.handle(item, at, self.out)
         except Fault as fault:
             if fault.in_input:
-                self._troubles.inputs.setdefault(record.offset, []).append(fault)
+                self._faults.by_offset.setdefault(record.offset, []).append(fault)
             else:
-                self._troubles.settling.append(fault)
+                self._faults.to_quarantine.append(fault)
             raise
 
-    def _go_round(self, item: Request | AnyWorkerMessage, record: ConsumerRecord) -> None:
-        fault, *again = self._troubles.inputs[record.offset]
+    def _skip_failed_input(self, item: Request | AnyWorkerMessage, record: ConsumerRecord) -> None:
+        """Rejects a command that made the core raise, or dead-letters it if that raises too."""
+        fault, *again = self._faults.by_offset[record.offset]
         if isinstance(item, Request) and not again:
             item.command = Rejection("internal", f"the scheduler failed on this command ({fault})")
             self._decide(item, record)
         else:
             self._core.suspect(fault)
-            self._bury(record, f"the scheduler failed on this record ({fault})")
+            self._dead_letter(record, f"the scheduler failed on this record ({fault})")
 
-    def _bury(self, record: ConsumerRecord, reason: str) -> None:
+    def _dead_letter(self, record: ConsumerRecord, reason: str) -> None:
         value = record.value or b""
         letter = DeadLetter(
             reason=reason,
@@ -122,8 +124,8 @@ class Batch:
         self.dead_letters.append(letter)
         self._records["dead-letters", self._number].append((None, _encode(letter)))
 
-    def seal(self, next_offset: int, at: datetime) -> Records:
-        """Everything to write. The events end with the position."""
+    def records_to_commit(self, next_offset: int, at: datetime) -> Records:
+        """Everything that the transaction writes. Its events end with the new position."""
         out, number, records = self.out, self._number, self._records
         events = records["events", number]
         for entry in out.entries:
@@ -139,16 +141,16 @@ class Batch:
             records["work", number].append(
                 (f"{orders.org}/{orders.agent}".encode(), _encode(orders))
             )
-        for news in out.announcements():
-            if isinstance(news, Result):
-                topic, name = "results", news.org
-            elif isinstance(news, Notification):
-                topic, name = "notifications", f"{news.org}/{news.job_id}"
-            elif isinstance(news, Provision):
-                topic, name = "provisioning", f"{news.org}/{news.agent}"
+        for announcement in out.announcements():
+            if isinstance(announcement, Result):
+                topic, name = "results", announcement.org
+            elif isinstance(announcement, Notification):
+                topic, name = "notifications", f"{announcement.org}/{announcement.job_id}"
+            elif isinstance(announcement, Provision):
+                topic, name = "provisioning", f"{announcement.org}/{announcement.agent}"
             else:
                 continue
-            records[topic, number].append((name.encode(), _encode(news)))
+            records[topic, number].append((name.encode(), _encode(announcement)))
         return records
 
 

@@ -1,4 +1,4 @@
-"""A partition's time is its log's. This says which ticks count, and which stamps to believe."""
+"""A partition takes its time from Kafka's timestamps. This says which of them to believe."""
 
 import asyncio
 import time
@@ -32,16 +32,18 @@ class LogClock:
         self._newest_written, self._wrote_at = stamp, time.monotonic()
 
     def counts(self, offset: int, stamp: int) -> bool:
-        """A tick from before the takeover, or a stale one, is time that nobody saw."""
+        """Ticks from before the takeover, and stale ones, are dropped: that time is an outage."""
         if offset < self._first_offset:
             return False
         self._newest_read = stamp
         return stamp >= self._newest_written - STALE_TICK_MILLIS
 
     def time_of(self, stamp: int, previous: datetime) -> datetime:
-        """A stamp far ahead would raise floors for good, so it takes the previous time instead.
+        """The time of an input with this timestamp.
 
-        It is believed if it follows on from the previous time, as after a `clock.reset`.
+        A timestamp far ahead of this machine's clock would make every schedule skip the time
+        between, so the input takes the previous time instead. It is believed if the previous time
+        is as far ahead, as it is after a `clock.reset`.
         """
         if stamp != self._last[0]:
             at, own = from_millis(stamp), int(time.time() * 1000)

@@ -1,22 +1,13 @@
-"""The scheduler's Prometheus metrics, and the alerts that it logs."""
+"""The scheduler's Prometheus counters and histograms, and the alerts that it logs."""
 
 import logging
 import time
-from collections import Counter as Tally
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from prometheus_client import Counter, Histogram
-from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.registry import Collector
 
 from ...events.events import Quarantined
 from ...events.log import CommandsLost, Decision
-
-if TYPE_CHECKING:
-    from .batch import Batch
-    from .owner import Owner
-    from .tenure import Tenure
+from .batch import CommandBatch
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +25,7 @@ FIRING_LAG = Histogram(
 )
 
 
-def note_commit(batch: "Batch", partition: int) -> None:
+def note_commit(batch: CommandBatch, partition: int) -> None:
     EVENTS.inc(batch.out.event_count)
     for run in batch.out.statuses:
         if run.seq == 1 and run.trigger == "schedule" and run.scheduled_for:
@@ -56,60 +47,3 @@ def note_commit(batch: "Batch", partition: int) -> None:
                 if isinstance(event, Quarantined):
                     details = {"org": entry.org, "job_id": event.job_id, "error": event.error}
                     log.error("quarantined", extra=details)
-
-
-class PartitionGauges(Collector):
-    """Worked out when scraped, on the scraper's thread, so that they cost nothing otherwise."""
-
-    def __init__(self, owners: Mapping[int, "Owner"]) -> None:
-        self._owners = owners
-
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        tenures = [
-            (str(number), tenure)
-            for number, owner in list(self._owners.items())
-            if (tenure := owner.tenure)
-        ]
-        for name, meaning, measure in _GAUGES:
-            gauge = GaugeMetricFamily(name, meaning, labels=["partition"])
-            for number, tenure in tenures:
-                gauge.add_metric([number], measure(tenure))
-            yield gauge
-        depth = GaugeMetricFamily(
-            "ontick_queue_depth", "Unfinished runs", labels=["partition", "status", "reason"]
-        )
-        for number, tenure in tenures:
-            for labels, count in Tally(_standings(tenure)).items():
-                depth.add_metric([number, *labels], count)
-        yield depth
-
-
-def _standings(tenure: "Tenure") -> Iterable[tuple[str, str]]:
-    for org in list(tenure.core.orgs.values()):
-        for run in list(org.runs.values()):
-            yield run.record.status, run.record.wait_reason or "none"
-
-
-def _quarantined(tenure: "Tenure") -> float:
-    orgs = list(tenure.core.orgs.values())
-    return sum(org.facts.quarantined + len(org.quarantined_jobs) for org in orgs)
-
-
-def _tick_lag(tenure: "Tenure") -> float:
-    return tenure.clock.lag_seconds
-
-
-def _skew(tenure: "Tenure") -> float:
-    return tenure.clock.skew_seconds(tenure.core.now)
-
-
-def _unread(tenure: "Tenure") -> float:
-    return max(0, tenure.inbox.end - tenure.next_offset)
-
-
-_GAUGES = (
-    ("ontick_tick_lag_seconds", "How far reading is behind the newest tick", _tick_lag),
-    ("ontick_clock_skew_seconds", "The log's time less this machine's", _skew),
-    ("ontick_consumer_lag_records", "Records on the commands topic yet to be read", _unread),
-    ("ontick_quarantined", "Jobs and orgs in quarantine", _quarantined),
-)

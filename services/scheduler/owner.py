@@ -12,12 +12,12 @@ from ...infra.health import Health
 from ...infra.settings import Settings
 from ...infra.topics import Topics
 from . import metrics
-from .batch import Troubles
+from .batch import KnownFaults
+from .command_buffer import CommandBuffer
 from .core.step import Fault
-from .inbox import Inbox
+from .ownership import Ownership
 from .restore import restore
 from .snapshotter import Snapshotter
-from .tenure import Tenure
 from .ticker import Ticker
 from .transaction import fencing_writer
 
@@ -25,28 +25,29 @@ log = logging.getLogger(__name__)
 
 ROUND_SIZE = 500
 STALL_SECONDS = 120
-# Long enough for a replica that was frozen to learn that it is out, before it fences its successor.
+# A replica that was frozen may have lost the partition meanwhile. This pause lets it hear of that
+# from the group before it starts a producer, which would fence the rightful owner.
 RETRY_SECONDS = 2
 
 
-class Owner:
+class PartitionOwner:
     def __init__(
         self, settings: Settings, topics: Topics, number: int, health: Health, ticker: Ticker
     ) -> None:
-        self.inbox = Inbox()
-        self.tenure: Tenure | None = None
+        self.buffer = CommandBuffer()
+        self.ownership: Ownership | None = None
         self._settings, self._topics, self._number = settings, topics, number
         self._health, self._ticker = health, ticker
         self._duty = f"scheduler partition {number}"
-        self._troubles = Troubles()
+        self._faults = KnownFaults()
         self._stopping = False
         health.unready(self._duty, "restoring")
 
     def ask_to_stop(self) -> bool:
-        """Returns whether it has work to wind down."""
+        """Returns whether it is serving the partition, and so has a last transaction to commit."""
         self._stopping = True
-        self.inbox.wake()
-        return self.tenure is not None
+        self.buffer.wake()
+        return self.ownership is not None
 
     async def run(self, assigned: asyncio.Event) -> None:
         try:
@@ -85,13 +86,13 @@ class Owner:
             )
             place = TopicPartition(topics.name("snapshots"), number)
             snapshotter = Snapshotter(settings, place, restored)
-            tenure = Tenure(
-                settings, topics, number, restored, self.inbox, writer, snapshotter, self._troubles
+            ownership = Ownership(
+                settings, topics, number, restored, self.buffer, writer, snapshotter, self._faults
             )
-            self._ticker.add(number, tenure.clock)
+            self._ticker.add(number, ownership.clock)
             try:
-                await tenure.begin()
-                self.tenure = tenure
+                await ownership.begin()
+                self.ownership = ownership
                 details = {
                     "partition": number,
                     "seconds": round(time.monotonic() - began, 2),
@@ -99,27 +100,27 @@ class Owner:
                     "events_replayed": restored.events_since_snapshot,
                 }
                 log.info("partition restored", extra=details)
-                await self._work(tenure)
+                await self._work(ownership)
             finally:
-                self.tenure = None
-                self._ticker.remove(number, tenure.clock)
-                self.inbox.close()
+                self.ownership = None
+                self._ticker.remove(number, ownership.clock)
+                self.buffer.close()
                 snapshotter.cancel()
 
-    async def _work(self, tenure: Tenure) -> None:
+    async def _work(self, ownership: Ownership) -> None:
         alerted: tuple[str | None, float] = (None, 0)
         while not self._stopping:
-            await tenure.turn()
+            await ownership.process_batch()
             self._beat()
-            trouble = tenure.trouble()
-            if trouble is None:
+            reason = ownership.unready_reason()
+            if reason is None:
                 self._health.ready(self._duty)
                 continue
-            self._health.unready(self._duty, trouble)
-            if trouble != alerted[0] or time.monotonic() - alerted[1] > 60:
-                alerted = trouble, time.monotonic()
-                log.error(trouble, extra={"partition": self._number})
-        await tenure.finish()
+            self._health.unready(self._duty, reason)
+            if reason != alerted[0] or time.monotonic() - alerted[1] > 60:
+                alerted = reason, time.monotonic()
+                log.error(reason, extra={"partition": self._number})
+        await ownership.finish()
 
     def _beat(self) -> None:
         self._health.beat(self._duty, STALL_SECONDS)

@@ -11,46 +11,48 @@ import time
 from ...infra.runtime import Lifecycle
 from ...infra.settings import Settings
 from ...infra.topics import Topics
-from .inbox import Cursor, Fetched
-from .owner import Owner
+from .command_buffer import Cursor, Fetched
+from .owner import PartitionOwner
 from .ticker import Ticker
 
 log = logging.getLogger(__name__)
-STARVED_SECONDS = 60
+STUCK_CONSUMER_SECONDS = 60
 _GROUP = "scheduler group"
 
 
-class Owners:
+class PartitionOwners:
     def __init__(self, settings: Settings, topics: Topics, life: Lifecycle, ticker: Ticker) -> None:
-        self.by_partition: dict[int, Owner] = {}
+        self.by_partition: dict[int, PartitionOwner] = {}
         self._settings, self._topics, self._life, self._ticker = settings, topics, life, ticker
-        self._tasks: dict[Owner, asyncio.Task[None]] = {}
+        self._tasks: dict[PartitionOwner, asyncio.Task[None]] = {}
         self._assigned = asyncio.Event()
         self._fetched_at = time.monotonic()
         life.health.unready(_GROUP, "joining")
 
     @property
-    def starved(self) -> bool:
+    def consumer_stuck(self) -> bool:
         """Ticks are being written, so Kafka is up, and yet Faust has long stopped fetching."""
-        tenures = [owner.tenure for owner in self.by_partition.values() if owner.tenure]
-        behind = any(tenure.clock.lag_seconds > STARVED_SECONDS for tenure in tenures)
-        return behind and time.monotonic() - self._fetched_at > STARVED_SECONDS
+        ownerships = [owner.ownership for owner in self.by_partition.values() if owner.ownership]
+        behind = any(
+            ownership.clock.lag_seconds > STUCK_CONSUMER_SECONDS for ownership in ownerships
+        )
+        return behind and time.monotonic() - self._fetched_at > STUCK_CONSUMER_SECONDS
 
     @property
-    def orphaned(self) -> list[int]:
+    def without_owner(self) -> list[int]:
         """Assigned partitions whose owner has ended. Only a new process would give them one."""
         return [number for number, owner in self.by_partition.items() if owner not in self._tasks]
 
     def cursors(self) -> dict[int, Cursor | None]:
         self._fetched_at = time.monotonic()
-        return {number: owner.inbox.wanted for number, owner in self.by_partition.items()}
+        return {number: owner.buffer.wanted for number, owner in self.by_partition.items()}
 
     def deliver(self, partition: int, fetched: Fetched) -> None:
         if owner := self.by_partition.get(partition):
-            owner.inbox.accept(fetched)
+            owner.buffer.accept(fetched)
 
     def suspend(self) -> None:
-        """Until the next assignment, no owner may fence another."""
+        """During a rebalance no owner starts a producer, which could fence the next owner."""
         self._assigned.clear()
 
     def assign(self, partitions: set[int]) -> None:
@@ -58,9 +60,11 @@ class Owners:
         for number in self.by_partition.keys() - partitions:
             self._tasks[self.by_partition.pop(number)].cancel()
         for owner in self.by_partition.values():
-            owner.inbox.refetch()
+            owner.buffer.refetch()
         for number in partitions - self.by_partition.keys():
-            owner = Owner(self._settings, self._topics, number, self._life.health, self._ticker)
+            owner = PartitionOwner(
+                self._settings, self._topics, number, self._life.health, self._ticker
+            )
             self.by_partition[number] = owner
             self._tasks[owner] = asyncio.create_task(owner.run(self._assigned))
             self._tasks[owner].add_done_callback(lambda _, owner=owner: self._tasks.pop(owner))  # type: ignore[misc]
@@ -68,7 +72,7 @@ class Owners:
         self._life.health.ready(_GROUP)
 
     async def stop(self, seconds: float) -> None:
-        """Lets each finish its transaction, for so long."""
+        """Gives the owners `seconds` to finish their transactions, and then cancels them."""
         self._life.health.unready(_GROUP, "stopping")
         for owner, task in self._tasks.items():
             if not owner.ask_to_stop():

@@ -11,7 +11,7 @@ from aiokafka import TopicPartition
 
 from ...events.log import ENTRY, Decision, Position
 from ...infra.errors import OntickError
-from ...infra.kafka import consumer, reaching, read_range
+from ...infra.kafka import consumer, read_range, time_limit
 from ...infra.settings import Settings
 from ...infra.topics import Topics, open_topics
 from . import snapshots
@@ -96,5 +96,5 @@ async def _is_in_log(
 async def read_org(settings: Settings, org: str) -> Partition:
     """One org as it stands, for a forecast. It changes nothing, and disturbs no scheduler."""
     topics = await open_topics(settings)
-    async with reaching(settings, seconds=600):
+    async with time_limit(settings, seconds=600):
         return (await restore(settings, topics, topics.partition_of(org), only_org=org)).core

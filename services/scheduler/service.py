@@ -11,8 +11,8 @@ from ...infra.runtime import Lifecycle
 from ...infra.settings import Settings
 from ...infra.topics import check_log_time, open_topics
 from .app import make_app
-from .metrics import PartitionGauges
-from .owners import Owners
+from .gauges import PartitionGauges
+from .owners import PartitionOwners
 from .ticker import Ticker
 from .watchdog import watchdog
 
@@ -26,7 +26,7 @@ async def run_scheduler(settings: Settings, life: Lifecycle) -> None:
     topics = await open_topics(settings)
     await check_log_time(settings, topics)
     ticker = Ticker(settings, topics)
-    owners = Owners(settings, topics, life, ticker)
+    owners = PartitionOwners(settings, topics, life, ticker)
     app = make_app(settings, topics, owners)
     gauges = PartitionGauges(owners.by_partition)
     REGISTRY.register(gauges)
@@ -34,15 +34,15 @@ async def run_scheduler(settings: Settings, life: Lifecycle) -> None:
     try:
         with watchdog(life.health):
             while not life.stopping.is_set():
-                if not owners.starved:
+                if not owners.consumer_stuck:
                     life.health.beat("scheduler", STALL_SECONDS)
                 for task in (ticking, starting):
                     if task.done():
                         task.result()
                 if app.crashed:
                     raise OntickError(f"the scheduler's consumer failed: {app.crash_reason!r}")
-                if owners.orphaned:
-                    raise OntickError(f"the owners of partitions {owners.orphaned} have ended")
+                if owners.without_owner:
+                    raise OntickError(f"the owners of partitions {owners.without_owner} have ended")
                 await life.pause(1)
     finally:
         await owners.stop(seconds=5)

@@ -32,7 +32,7 @@ class Anchor(Struct, frozen=True):
     checksum: int
 
 
-class Manifest(Struct, kw_only=True):
+class SnapshotManifest(Struct, kw_only=True):
     v: int = VERSION
     id: str
     at: datetime
@@ -57,7 +57,7 @@ async def write(
             checksum = crc32(chunk, checksum)
             offset = await send(f"{name}/{index}".encode(), chunk)
             first_offset = offset if first_offset is None else first_offset
-        manifest = Manifest(
+        manifest = SnapshotManifest(
             id=name, at=at, anchor=anchor, first_offset=first_offset or 0, checksum=checksum
         )
         await send(_MANIFEST_KEY, json.encode(manifest))
@@ -75,7 +75,7 @@ def _chunks(lines: Iterator[bytes]) -> Iterator[bytes]:
 
 async def load(
     client: Any, place: TopicPartition, only_org: str | None = None
-) -> tuple[Manifest, dict[str, Org]] | None:
+) -> tuple[SnapshotManifest, dict[str, Org]] | None:
     """The newest snapshot, if there is one and it is sound."""
     start = (await client.beginning_offsets([place]))[place]
     end = (await client.end_offsets([place]))[place]
@@ -102,14 +102,14 @@ async def load(
 
 async def _newest_manifest(
     client: Any, place: TopicPartition, start: int, end: int
-) -> tuple[Manifest, int] | None:
+) -> tuple[SnapshotManifest, int] | None:
     offset = end - 1
     for _ in range(_MAX_STEPS_BACK):
         if offset < start:
             break
         for record in [each async for each in read_range(client, place, offset, offset + 1)]:
             if record.key == _MANIFEST_KEY:
-                return json.decode(record.value or b"", type=Manifest), offset
+                return json.decode(record.value or b"", type=SnapshotManifest), offset
             # A chunk's key says how many more of its snapshot lie before it.
             with suppress(ValueError):
                 offset -= max(0, int((record.key or b"").partition(b"/")[2]))

@@ -25,7 +25,7 @@ class Ticker:
         self._added = asyncio.Event()
 
     def add(self, partition: int, clock: LogClock) -> None:
-        """Its first tick goes out at once."""
+        """The partition's first tick is written at once."""
         self._clocks[partition] = clock
         self._added.set()
 

@@ -16,13 +16,13 @@ Record = tuple[bytes | None, bytes]
 # By the topic's short name and the partition.
 Records = dict[tuple[str, int], list[Record]]
 
-# A transaction that follows hard on another finds the broker still finishing that one. aiokafka
-# then waits 20 ms, which is several times as long as the broker takes.
+# A transaction that starts right after another finds the broker still finishing that one.
+# aiokafka then waits 20 ms, which is several times as long as the broker takes.
 sender.BACKOFF_OVERRIDE = 0.004
 
 
-class Writer:
-    """Unusable after any error: a delayed commit could land on its next transaction."""
+class TransactionWriter:
+    """Discard it after any error, because a delayed commit could land on its next transaction."""
 
     def __init__(self, client: Any, topics: Topics) -> None:
         self._client, self._topics = client, topics
@@ -52,11 +52,11 @@ class Writer:
 @asynccontextmanager
 async def fencing_writer(
     settings: Settings, topics: Topics, partition: int
-) -> AsyncIterator[Writer]:
+) -> AsyncIterator[TransactionWriter]:
     """From here on, no earlier owner of the partition can commit."""
     async with producer(
         settings,
         transactional_id=f"{settings.prefix}.scheduler.{partition}",
         transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
     ) as client:
-        yield Writer(client, topics)
+        yield TransactionWriter(client, topics)

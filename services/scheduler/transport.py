@@ -16,7 +16,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import ConsumerMessage
 
 from ...infra.kafka import close
-from .inbox import Cursor, Fetched
+from .command_buffer import Cursor, Fetched
 
 log = logging.getLogger(__name__)
 # Faust narrates the start and stop of the classes below through this logger.
@@ -67,7 +67,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             heartbeat_interval_ms=1000,
             rebalance_timeout_ms=10_000,
             request_timeout_ms=15_000,
-            # A replica whose inboxes are full is busy, not dead; the watchdog sees to the dead.
+            # A replica whose buffers are full is only busy. The watchdog ends one that is stuck.
             max_poll_interval_ms=2**31 - 1,
             max_partition_fetch_bytes=256 * 1024,
         )
@@ -115,7 +115,7 @@ class _Consumer(driver.Consumer):
             if (cursor := owned.get(each.partition))
         }
         if len(cursors) < len(owned) or not cursors:
-            # One of the others may soon want input.
+            # A partition that wants no input now may soon want some, so the fetch must be short.
             timeout = 0.05
         try:
             if cursors:

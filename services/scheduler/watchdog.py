@@ -18,7 +18,8 @@ def watchdog(health: Health, interval_seconds: float = 5) -> Iterator[None]:
     done = threading.Event()
 
     def watch() -> None:
-        # Twice running, so that a process that was only frozen has time to show that it is alive.
+        # A stall must be seen twice in a row, because a process that was frozen, and has just
+        # been resumed, needs a moment to show that it is alive.
         before: set[str] = set()
         while not done.wait(interval_seconds):
             stalls = {each for each in health.stalls() if each.startswith("scheduler")}

@@ -1,11 +1,11 @@
-"""The inbox and the log's clock."""
+"""The buffer and the log's clock."""
 
 import time
 from types import SimpleNamespace
 
 from ontick.events.times import EPOCH, MINUTE, from_millis
 from ontick.services.scheduler.clock import LogClock
-from ontick.services.scheduler.inbox import MAX_BUFFERED_BYTES, Fetched, Inbox
+from ontick.services.scheduler.command_buffer import MAX_BUFFERED_BYTES, CommandBuffer, Fetched
 
 
 def fetched(cursor, start, *offsets, value=b""):
@@ -13,38 +13,38 @@ def fetched(cursor, start, *offsets, value=b""):
     return Fetched(cursor, start, records, offsets[-1] + 1)
 
 
-def offsets(inbox):
-    return [record.offset for record in inbox.records]
+def offsets(buffer):
+    return [record.offset for record in buffer.records]
 
 
 def test_a_fetch_that_faust_dropped_is_fetched_again():
-    inbox = Inbox()
-    inbox.open(5)
-    cursor = inbox.wanted
-    inbox.accept(fetched(cursor, 5, 5, 7))
-    inbox.accept(fetched(cursor, 10, 10, 11))
-    assert (offsets(inbox), inbox.wanted.offset) == ([5, 7], 8)
-    inbox.accept(fetched(inbox.wanted, 8, 8, 9, 10))
-    assert offsets(inbox) == [5, 7, 8, 9, 10]
+    buffer = CommandBuffer()
+    buffer.open(5)
+    cursor = buffer.wanted
+    buffer.accept(fetched(cursor, 5, 5, 7))
+    buffer.accept(fetched(cursor, 10, 10, 11))
+    assert (offsets(buffer), buffer.wanted.offset) == ([5, 7], 8)
+    buffer.accept(fetched(buffer.wanted, 8, 8, 9, 10))
+    assert offsets(buffer) == [5, 7, 8, 9, 10]
 
 
 def test_input_from_before_a_reload_is_discarded():
-    inbox = Inbox()
-    inbox.open(0)
-    old = inbox.wanted
-    inbox.accept(fetched(old, 0, 0, 1))
-    inbox.open(0)
-    inbox.accept(fetched(old, 0, 0, 1))
-    assert offsets(inbox) == []
+    buffer = CommandBuffer()
+    buffer.open(0)
+    old = buffer.wanted
+    buffer.accept(fetched(old, 0, 0, 1))
+    buffer.open(0)
+    buffer.accept(fetched(old, 0, 0, 1))
+    assert offsets(buffer) == []
 
 
-def test_a_full_inbox_wants_nothing_until_it_has_room():
-    inbox = Inbox()
-    inbox.open(0)
-    inbox.accept(fetched(inbox.wanted, 0, 0, value=bytes(MAX_BUFFERED_BYTES)))
-    assert inbox.wanted is None
-    inbox.take()
-    assert inbox.wanted is not None
+def test_a_full_buffer_wants_nothing_until_it_has_room():
+    buffer = CommandBuffer()
+    buffer.open(0)
+    buffer.accept(fetched(buffer.wanted, 0, 0, value=bytes(MAX_BUFFERED_BYTES)))
+    assert buffer.wanted is None
+    buffer.take()
+    assert buffer.wanted is not None
 
 
 def test_ticks_from_before_the_takeover_and_stale_ones_do_not_count():

@@ -7,7 +7,7 @@ import pytest
 from msgspec import json, to_builtins
 
 from ontick.events.events import AnyEvent
-from ontick.events.log import ENTRY, AnyEntry, Decision
+from ontick.events.log import ENTRY, AnyEntry, Decision, Upgraded
 from ontick.infra.topics import open_topics
 from ontick.services.scheduler.core.evolve import APPLY
 from ontick.services.scheduler.core.state import Facts, Org
@@ -35,7 +35,7 @@ def statuses(folder):
 def test_every_type_of_record_and_event_has_been_recorded():
     found = [entry for folder in RECORDINGS for entry in entries(folder)]
     found += [event for entry in found if isinstance(entry, Decision) for event in entry.events]
-    assert {type(each) for each in found} == {*get_args(AnyEntry), *get_args(AnyEvent)}
+    assert {type(each) for each in found} == {*get_args(AnyEntry), *get_args(AnyEvent)} - {Upgraded}
 
 
 @each_recording

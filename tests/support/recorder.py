@@ -20,7 +20,7 @@ from ontick.services.scheduler.core.output import Output
 from ontick.services.scheduler.core.partition import Partition
 from ontick.services.scheduler.core.step import Fault
 from ontick.services.scheduler.snapshot_format import freeze
-from ontick.services.scheduler.snapshots import Anchor, Manifest
+from ontick.services.scheduler.snapshots import Anchor, SnapshotManifest
 
 WORKER = {"org": "default", "worker": "w1"}
 TASK = {"kind": "task", "handler": "noop"}
@@ -76,7 +76,7 @@ class Recorder:
     def take_snapshot(self):
         events, self.snapshot = self.files["events"], b"".join(freeze(self.core))
         anchor = Anchor(len(events) - 1, crc32(events[-1]))
-        self.manifest = Manifest(
+        self.manifest = SnapshotManifest(
             id="recorded", at=self.now, anchor=anchor, first_offset=0, checksum=crc32(self.snapshot)
         )
 

@@ -1,4 +1,4 @@
-"""One partition's unread commands: bounded, and with no gap or repeat whatever Faust drops."""
+"""One partition's unread commands. Faust may drop a fetch, so gaps are found and fetched again."""
 
 import asyncio
 from collections import deque
@@ -28,7 +28,7 @@ class Fetched(NamedTuple):
     end: int
 
 
-class Inbox:
+class CommandBuffer:
     def __init__(self) -> None:
         self.records: deque[ConsumerRecord] = deque()
         self.end = 0

@@ -1,4 +1,7 @@
-"""An owner's time with one producer and one copy of the state: a transaction for each batch."""
+"""One period of owning a partition, from its restore to the first error or the handover.
+
+It has one producer and one copy of the state, and commits a transaction for each batch.
+"""
 
 import asyncio
 import time
@@ -8,65 +11,66 @@ from aiokafka import TopicPartition
 
 from ...events.log import CommandsLost
 from ...events.times import EPOCH
-from ...infra.kafka import consumer, reaching
+from ...infra.kafka import consumer, time_limit
 from ...infra.settings import Settings
 from ...infra.topics import Topics
 from . import metrics
-from .batch import Batch, Troubles
+from .batch import CommandBatch, KnownFaults
 from .clock import FAR_MILLIS, STALE_TICK_MILLIS, LogClock
-from .inbox import Inbox
+from .command_buffer import CommandBuffer
 from .restore import Restored
 from .snapshots import Anchor
 from .snapshotter import Snapshotter
-from .transaction import Writer
+from .transaction import TransactionWriter
 
 # An idle partition still records its position, so that a restart has few ticks to read past, and
 # so that the projections can tell an idle scheduler from a dead one.
 IDLE_POSITION_SECONDS = 120
 
 
-class Tenure:
+class Ownership:
     def __init__(
         self,
         settings: Settings,
         topics: Topics,
         number: int,
         restored: Restored,
-        inbox: Inbox,
-        writer: Writer,
+        buffer: CommandBuffer,
+        writer: TransactionWriter,
         snapshotter: Snapshotter,
-        troubles: Troubles,
+        faults: KnownFaults,
     ) -> None:
-        self.core, self.inbox, self.clock = restored.core, inbox, LogClock()
+        self.core, self.buffer, self.clock = restored.core, buffer, LogClock()
         self.next_offset = restored.next_offset or 0
         self._settings, self._topics, self._number = settings, topics, number
-        self._writer, self._snapshotter, self._troubles = writer, snapshotter, troubles
+        self._writer, self._snapshotter, self._faults = writer, snapshotter, faults
         self._position_due = 0.0
-        # The commands topic is known to reach back to the position, up to this offset.
+        # Gaps in the commands before this offset have been checked, and are not deleted records.
         self._checked_until = 0
+        # Deleted commands that have yet to be recorded: the first offset, and the one after.
         self._lost: tuple[int, int] | None = None
 
     async def begin(self) -> None:
         self.core.restart()
-        for fault in self._troubles.settling:
+        for fault in self._faults.to_quarantine:
             self.core.suspect(fault)
         await self._check_for_loss()
-        async with reaching(self._settings, seconds=30):
+        async with time_limit(self._settings, seconds=30):
             await self.clock.started.wait()
-        self.inbox.open(self.next_offset)
+        self.buffer.open(self.next_offset)
 
-    async def turn(self) -> None:
+    async def process_batch(self) -> None:
         """Waits a little for input, and deals with one batch of it."""
         if self.core.unsettled:
             await asyncio.sleep(0)
         else:
-            await self.inbox.wait(5)
-        records = self.inbox.records
+            await self.buffer.wait(5)
+        records = self.buffer.records
         if records and self._skips_offsets(records[0].offset):
             await self._check_for_loss()
         batch = self._batch()
         while records and not batch.full and not self._skips_offsets(records[0].offset):
-            record = self.inbox.take()
+            record = self.buffer.take()
             batch.take(record)
             self.next_offset = record.offset + 1
         batch.settle()
@@ -82,11 +86,11 @@ class Tenure:
             self._snapshotter.idled()
 
     async def finish(self) -> None:
-        """Records the last tick, which is where the outage that follows begins."""
+        """Records the last tick, so that the next owner knows when the outage began."""
         if not self.core.blind:
             await self._commit(self._batch())
 
-    def trouble(self) -> str | None:
+    def unready_reason(self) -> str | None:
         if self.clock.silent_seconds * 1000 > STALE_TICK_MILLIS:
             return "Kafka has taken no tick for 30 s, so nothing fires"
         if abs(self.clock.skew_seconds(self.core.now)) * 1000 > FAR_MILLIS:
@@ -95,18 +99,18 @@ class Tenure:
             return "commands are read over 30 s late: overload, or a producer's open transaction"
         return None
 
-    def _batch(self) -> Batch:
-        return Batch(self._topics, self._number, self.core, self.clock, self._troubles)
+    def _batch(self) -> CommandBatch:
+        return CommandBatch(self._topics, self._number, self.core, self.clock, self._faults)
 
-    async def _commit(self, batch: Batch) -> None:
-        records = batch.seal(self.next_offset, self.core.now)
+    async def _commit(self, batch: CommandBatch) -> None:
+        records = batch.records_to_commit(self.next_offset, self.core.now)
         with metrics.COMMITS.time():
             offsets = await self._writer.commit(records)
         self._position_due = time.monotonic() + IDLE_POSITION_SECONDS
-        troubles = self._troubles
-        troubles.settling = self.core.suspects()
-        troubles.inputs = {
-            at: each for at, each in troubles.inputs.items() if at >= self.next_offset
+        faults = self._faults
+        faults.to_quarantine = self.core.suspects()
+        faults.by_offset = {
+            at: each for at, each in faults.by_offset.items() if at >= self.next_offset
         }
         events = "events", self._number
         anchor = Anchor(offsets[events], crc32(records[events][-1][1]))
@@ -114,17 +118,17 @@ class Tenure:
         metrics.note_commit(batch, self._number)
 
     def _skips_offsets(self, offset: int) -> bool:
-        """Transactions leave small gaps too, so only a wide one is worth asking about."""
+        """Whether commands may have been deleted. Transaction markers leave small gaps too."""
         return offset > max(self.next_offset + 8, self._checked_until)
 
     async def _check_for_loss(self) -> None:
         place = TopicPartition(self._topics.name("commands"), self._number)
         async with (
             consumer(self._settings, isolation_level="read_uncommitted") as client,
-            reaching(self._settings, seconds=30),
+            time_limit(self._settings, seconds=30),
         ):
             start = (await client.beginning_offsets([place]))[place]
             self._checked_until = (await client.end_offsets([place]))[place]
-        # Beyond the end means that the topic was deleted and made again.
+        # A position beyond the end means that the topic was deleted and made again.
         if not start <= self.next_offset <= self._checked_until:
             self._lost, self.next_offset = (self.next_offset, start), start
