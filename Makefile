@@ -8,7 +8,7 @@ demo: .venv/.has-all
 	$(BIN)/ontick demo $(ARGS)
 
 test: lint
-	bash tests/install-browser
+	bash tests/install-system-packages
 	$(BIN)/pytest $(ARGS)
 
 lint: .venv/.has-dev

@@ -1,18 +1,31 @@
 """Real Kafka and PostgreSQL, started only for the tests that ask for them."""
 
+import os
 import shutil
 import signal
+import sys
 
 import pytest
 
+from support.marks import needs_server
 from support.stack import Stack, delete_topics, new_database, start_servers
 
 
 def pytest_configure():
+    # Container images often turn the bytecode cache off, and every process that a test starts would
+    # then compile ontick afresh.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
     # A terminated test run must still stop its servers, as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # A shell starts a background job deaf to Ctrl-C, and the processes under test would inherit it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in filter(needs_server, items):
+        item.add_marker(pytest.mark.server)
 
 
 @pytest.fixture(scope="session")
