@@ -18,8 +18,8 @@ from ...infra.paths import default_data_dir
 from ...infra.settings import ElasticAgent, Settings
 
 _POLL_SECONDS = 0.05
-# A worker that is told twice to stop gives its runs 10 s, and its last reports 5 s.
-_HURRIED_SECONDS = 20
+# After a second SIGTERM a worker waits 10 s for its runs to stop, and 5 s for its last reports.
+_FORCED_STOP_SECONDS = 20
 
 
 class Driver(Protocol):
@@ -57,11 +57,11 @@ class CommandDriver:
         await self._run(self._config.stop)
 
     async def close(self, hurry: asyncio.Event) -> None:
-        """What the commands started lives elsewhere, and carries on."""
+        """Does nothing: the workers that the commands started outlive the provisioner."""
 
     async def _run(self, template: tuple[str, ...]) -> None:
         words = [w.replace("{org}", self._org).replace("{agent}", self._agent) for w in template]
-        # A file, since a pipe would stay open as long as anything that the command left running.
+        # Output goes to a file. A pipe would stay open while anything that the command started ran.
         with tempfile.TemporaryFile() as output:
             process = subprocess.Popen(
                 words,
@@ -108,7 +108,8 @@ class ProcessDriver:
             return
         self._pid_file.parent.mkdir(parents=True, exist_ok=True)
         flags = [f"--org={self._org}", f"--agent={self._agent}", *self._config.args]
-        # In a session of its own: Ctrl-C on top of our SIGTERM would stop its runs, not drain them.
+        # The worker gets its own session. Otherwise Ctrl-C would reach it as well as our SIGTERM,
+        # and a second signal makes it stop its runs instead of draining.
         self._child = subprocess.Popen(
             [sys.executable, "-P", "-m", "ontick", "worker", *flags],
             cwd=self._settings.base_dir,
@@ -117,13 +118,13 @@ class ProcessDriver:
             start_new_session=True,
         )
         self._worker = psutil.Process(self._child.pid)
-        self._pid_file.write_text(_mark(self._worker))
+        self._pid_file.write_text(_pid_record(self._worker))
 
     async def stop(self) -> None:
         await self._end(asyncio.Event())
 
     async def close(self, hurry: asyncio.Event) -> None:
-        """A worker that this provisioner started or adopted drains and goes with it."""
+        """Drains and stops the worker, if this provisioner started or adopted one."""
         if self._alive():
             await self._end(hurry)
 
@@ -132,15 +133,15 @@ class ProcessDriver:
             self._pid_file.unlink(missing_ok=True)
             return
         assert self._worker
-        # First, so that nobody adopts a worker that is on its way out.
+        # The pid file is removed first, so that no provisioner adopts a worker that is exiting.
         with suppress(FileNotFoundError):
-            if self._pid_file.read_text() == _mark(self._worker):
+            if self._pid_file.read_text() == _pid_record(self._worker):
                 self._pid_file.unlink()
         never = asyncio.Event()
         for number, seconds, cut_short in (
             (signal.SIGTERM, self._config.timeout_seconds, hurry),
-            (signal.SIGTERM, _HURRIED_SECONDS, never),
-            (signal.SIGKILL, _HURRIED_SECONDS, never),
+            (signal.SIGTERM, _FORCED_STOP_SECONDS, never),
+            (signal.SIGKILL, _FORCED_STOP_SECONDS, never),
         ):
             with suppress(psutil.NoSuchProcess):
                 self._worker.send_signal(number)
@@ -155,9 +156,9 @@ class ProcessDriver:
     def _find(self) -> bool:
         if not self._alive():
             with suppress(FileNotFoundError, ValueError, psutil.Error):
-                mark = self._pid_file.read_text()
-                process = psutil.Process(int(mark.partition(" ")[0]))
-                if _mark(process) == mark:
+                record = self._pid_file.read_text()
+                process = psutil.Process(int(record.partition(" ")[0]))
+                if _pid_record(process) == record:
                     self._worker = process
         return self._alive()
 
@@ -170,8 +171,8 @@ class ProcessDriver:
         return False
 
 
-def _mark(process: psutil.Process) -> str:
-    """With its start time, so that a pid that has gone to another program is never signalled."""
+def _pid_record(process: psutil.Process) -> str:
+    """The pid with its start time, so that another program that reuses the pid is not signalled."""
     return f"{process.pid} {process.create_time():.2f}"
 
 

@@ -19,8 +19,8 @@ from ...infra.kafka import consumer, time_limit
 from ...infra.runtime import Lifecycle
 from ...infra.settings import Settings
 from ...infra.topics import open_topics
+from .controller import AgentController
 from .drivers import driver_for
-from .keeper import Keeper
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,10 @@ async def run_provisioner(settings: Settings, life: Lifecycle) -> None:
 
 @dataclass
 class _Backlog:
-    """A partition's past, which is read to its end before any of it is acted on."""
+    """The records that a partition held when it was assigned to this replica.
+
+    They are all read before any is acted on, so that only each agent's newest record counts.
+    """
 
     end: int | None = None
     newest: dict[tuple[str, str], Provision] = field(default_factory=dict)
@@ -57,15 +60,15 @@ class _Provisioner(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, settings: Settings, life: Lifecycle) -> None:
         self._settings = settings
         self._life = life
-        self._keepers: dict[tuple[str, str], Keeper] = {}
+        self._controllers: dict[tuple[str, str], AgentController] = {}
         self._backlogs: dict[TopicPartition, _Backlog] = {}
         self._assigned = False
 
     def on_partitions_revoked(self, revoked: object) -> None:
         self._assigned = False
         self._backlogs = {}
-        for keeper in self._keepers.values():
-            keeper.let_go()
+        for controller in self._controllers.values():
+            controller.release()
 
     def on_partitions_assigned(self, assigned: list[TopicPartition]) -> None:
         self._assigned = True
@@ -79,7 +82,8 @@ class _Provisioner(ConsumerRebalanceListener):  # type: ignore[misc]
             while not self._life.stopping.is_set():
                 self._life.health.beat(_DUTY)
                 await self._catch_up(client)
-                # With Kafka down a rebalance never ends, and getmany waits for it.
+                # While Kafka is down, getmany waits without limit for a rebalance to end. It runs
+                # as a task so that the provisioner can still shut down.
                 reading = asyncio.ensure_future(client.getmany(timeout_ms=200))
                 while not (reading.done() or self._life.stopping.is_set()):
                     self._life.health.beat(_DUTY)
@@ -89,7 +93,9 @@ class _Provisioner(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def close(self) -> None:
         hurry = self._life.hurrying
-        await asyncio.gather(*(keeper.close(hurry) for keeper in self._keepers.values()))
+        await asyncio.gather(
+            *(controller.close(hurry) for controller in self._controllers.values())
+        )
 
     def _take(self, batches: dict[TopicPartition, list[Any]]) -> None:
         for partition, records in batches.items():
@@ -126,10 +132,10 @@ class _Provisioner(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def _apply(self, order: Provision) -> None:
         key = (order.org, order.agent)
-        if key not in self._keepers and (driver := driver_for(self._settings, *key)):
-            self._keepers[key] = Keeper(*key, driver)
-        if key in self._keepers:
-            self._keepers[key].want(order.action)
+        if key not in self._controllers and (driver := driver_for(self._settings, *key)):
+            self._controllers[key] = AgentController(*key, driver)
+        if key in self._controllers:
+            self._controllers[key].request(order.action)
         elif order.action == "start":
             details = {"org": order.org, "agent": order.agent}
             reason = f"the settings have no [agents.{order.agent}] that serves this org"

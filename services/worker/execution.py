@@ -51,7 +51,10 @@ class StopSignal:
         return self._event.is_set()
 
     def request(self) -> None:
-        """May block, so call it off the loop. Repeat it: an interrupt can fall between queries."""
+        """May block, so it must not be called on the event loop.
+
+        Call it until the run ends, since an interrupt that arrives between two queries is lost.
+        """
         self._event.set()
         with self._lock:
             for interrupt in self._interrupts:
@@ -91,10 +94,10 @@ class PendingDelivery(Protocol):
     """A finished report that waits for a delivery slot."""
 
     def deliver(self) -> None:
-        """Blocks until it has arrived. Raises RunFailed or Stopped."""
+        """Blocks until the report has arrived. Raises RunFailed or Stopped."""
 
     def discard(self) -> None:
-        """Frees what it holds. Always called, delivered or not."""
+        """Frees the report's file. It is always called, whether or not the report was delivered."""
 
 
 @dataclass(frozen=True)

@@ -22,15 +22,15 @@ class Running(Protocol):
         """Returns at once. The attempt's last update follows when it has really ended."""
 
 
-class _Head(Struct, gc=False):
-    """All that a task needs of its job, read at a fraction of the cost of the whole model."""
+class _TaskFields(Struct, gc=False):
+    """The fields that a task needs. Reading only these costs far less than the whole job."""
 
     kind: str
     handler: str = ""
     params: Raw = Raw(b"{}")
 
 
-_HEAD = json.Decoder(_Head)
+_TASK_FIELDS = json.Decoder(_TaskFields)
 
 
 class Runner:
@@ -60,9 +60,9 @@ class Runner:
     def start(
         self, org: str, work: Assignment, report: Callable[[Update], None]
     ) -> Running | Update:
-        """Gives the last update itself, if that is known at once."""
+        """Returns the running attempt, or its final update if it ended at once."""
         try:
-            job = _HEAD.decode(work.job)
+            job = _TASK_FIELDS.decode(work.job)
         except DecodeError as error:
             return _failed(work, f"This worker cannot read the job: {error}")
         if job.kind != "task":

@@ -1,4 +1,4 @@
-"""The worker role: joins each org, keeps its heartbeat, and winds down."""
+"""The worker role: joins each org, sends heartbeats, and drains when it is told to stop."""
 
 import asyncio
 import logging
@@ -17,20 +17,21 @@ from ...events.work import HEARTBEAT_SECONDS, Orders
 from ...infra.runtime import Lifecycle, Role
 from ...infra.settings import Settings
 from ...infra.topics import Topics, open_topics
-from .inbox import Inbox
-from .outbox import Outbox
+from .message_writer import MessageWriter
+from .order_reader import OrderReader
 from .runner import Runner
-from .shift import Offer, Shift
+from .session import Capacity, OrgSession
 
 log = logging.getLogger(__name__)
 
 RUNNING = Gauge("ontick_worker_running", "Attempts that have started and not ended")
 DISMISSALS = Counter("ontick_worker_dismissals", "Times that an org dismissed it", ["cause"])
-# A series that first appears at 1 shows no increase, so the first loss would raise no alert.
+# The series is made at 0. Prometheus sees no increase in one that first appears at 1, so the first
+# loss would raise no alert.
 DISMISSALS.labels("lost")
 
-# A claim that is granted after its worker has left fails its run, so a drain waits for grants.
-# But not for ever: the scheduler may be down.
+# A run fails if its claim is granted after the worker has left, so a drain waits for the grants
+# that are due. The wait is limited because the scheduler may be down.
 GRANT_WAIT_SECONDS = 15
 STOP_WAIT_SECONDS = 10
 LEAVE_WAIT_SECONDS = 5
@@ -53,14 +54,15 @@ def worker_role(options: WorkerOptions) -> Role:
         runner = Runner(settings, options.imports, options.delivery_slots)
         try:
             await runner.load()
-            await Worker(settings, await open_topics(settings), options, runner, life).run()
+            topics = await open_topics(settings)
+            await WorkerService(settings, topics, options, runner, life).run()
         finally:
             runner.close()
 
     return role
 
 
-class Worker:
+class WorkerService:
     def __init__(
         self,
         settings: Settings,
@@ -71,32 +73,36 @@ class Worker:
     ) -> None:
         host = re.sub(r"[^A-Za-z0-9-]", "", socket.gethostname().partition(".")[0])[:63]
         self._name = f"{host or 'worker'}-{os.getpid()}-{secrets.token_hex(3)}"
-        self._offer = Offer(options.agent, options.slots, options.render_slots)
+        self._capacity = Capacity(options.agent, options.slots, options.render_slots)
         self._runner = runner
         self._life = life
-        homes = {org: topics.partition_of(org) for org in options.orgs or [settings.org]}
-        self._outboxes = {
-            partition: Outbox(settings, topics.name("commands"), partition, life.health)
-            for partition in set(homes.values())
+        partitions = {org: topics.partition_of(org) for org in options.orgs or [settings.org]}
+        self._writers = {
+            partition: MessageWriter(settings, topics.name("commands"), partition, life.health)
+            for partition in set(partitions.values())
         }
-        self._orgs = {org: self._outboxes[partition] for org, partition in homes.items()}
-        self._inbox = Inbox(
+        self._orgs = {org: self._writers[partition] for org, partition in partitions.items()}
+        self._reader = OrderReader(
             settings,
             topics.name("work"),
-            self._outboxes,
+            self._writers,
             self._name,
             on_start=self._join_all,
-            on_orders=self._obey,
+            on_orders=self._apply,
         )
-        self._shifts: dict[str, Shift] = {}
-        # Those whose runs are still being stopped.
-        self._dismissed: list[Shift] = []
+        self._sessions: dict[str, OrgSession] = {}
+        # Dismissed sessions are kept here until their runs have stopped.
+        self._dismissed: list[OrgSession] = []
         self._rejoins = count(2)
         self._retired = asyncio.Event()
 
     async def run(self) -> None:
-        duties = [self._inbox.run(), self._beat(), *(box.run() for box in self._outboxes.values())]
-        tasks = [asyncio.create_task(duty) for duty in (*duties, self._serve())]
+        loops = [
+            self._reader.run(),
+            self._send_heartbeats(),
+            *(writer.run() for writer in self._writers.values()),
+        ]
+        tasks = [asyncio.create_task(loop) for loop in (*loops, self._serve())]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
@@ -109,29 +115,32 @@ class Worker:
     def _join_all(self) -> None:
         for org in self._orgs:
             self._join(org)
-        details = {"worker": self._name, "agent": self._offer.agent, "orgs": len(self._orgs)}
+        details = {"worker": self._name, "agent": self._capacity.agent, "orgs": len(self._orgs)}
         log.info("worker ready", extra=details | {"handlers": ",".join(self._runner.handlers)})
 
     def _join(self, org: str) -> None:
         again = self._dismiss(org)
         if not self._life.stopping.is_set():
             worker = f"{self._name}.{next(self._rejoins)}" if again else self._name
-            self._shifts[org] = Shift(org, worker, self._offer, self._runner, self._orgs[org].wake)
+            self._sessions[org] = OrgSession(
+                org, worker, self._capacity, self._runner, self._orgs[org].wake
+            )
 
     def _dismiss(self, org: str) -> bool:
-        if shift := self._shifts.pop(org, None):
-            shift.dismiss()
-            self._dismissed.append(shift)
-        return shift is not None
+        if session := self._sessions.pop(org, None):
+            session.dismiss()
+            self._dismissed.append(session)
+        return session is not None
 
-    def _obey(self, batch: list[Orders]) -> None:
-        # Dismissals first: a worker that wakes from a freeze must not start runs already failed.
+    def _apply(self, batch: list[Orders]) -> None:
+        # Dismissals are applied first. A worker that was frozen reads old grants together with its
+        # dismissal, and must not start runs that the scheduler has failed in the meantime.
         for orders in sorted(batch, key=lambda each: each.dismissed is None):
-            shift = self._shifts.get(orders.org)
-            if shift is None or shift.worker != orders.worker:
+            session = self._sessions.get(orders.org)
+            if session is None or session.worker != orders.worker:
                 continue
             if orders.dismissed is None:
-                shift.obey(orders)
+                session.apply(orders)
                 continue
             DISMISSALS.labels(orders.dismissed).inc()
             details = {"org": orders.org, "worker": orders.worker}
@@ -145,17 +154,17 @@ class Worker:
                 if not self._orgs:
                     self._retired.set()
 
-    async def _beat(self) -> None:
+    async def _send_heartbeats(self) -> None:
         while True:
             self._life.health.beat("worker")
             await asyncio.sleep(HEARTBEAT_SECONDS)
-            for shift in self._shifts.values():
-                shift.beat()
-            self._dismissed = [shift for shift in self._dismissed if shift.running]
+            for session in self._sessions.values():
+                session.request_heartbeat()
+            self._dismissed = [session for session in self._dismissed if session.running]
             self._runner.trim()
 
     def _running(self) -> int:
-        return sum(len(shift.running) for shift in [*self._shifts.values(), *self._dismissed])
+        return sum(len(session.running) for session in [*self._sessions.values(), *self._dismissed])
 
     async def _serve(self) -> None:
         RUNNING.set_function(self._running)
@@ -165,35 +174,41 @@ class Worker:
             end.cancel()
         self._life.health.unready("worker", "shutting down")
         await self._drain()
-        for shift in self._shifts.values():
-            shift.abandon()
+        for session in self._sessions.values():
+            session.abandon()
         await _wait(lambda: not self._running(), STOP_WAIT_SECONDS)
         await self._leave()
 
     async def _drain(self) -> None:
-        shifts = self._shifts.values()
+        sessions = self._sessions.values()
         if count := self._running():
             log.info("draining; signal again to stop the runs", extra={"running": count})
-        for shift in shifts:
-            shift.drain()
+        for session in sessions:
+            session.drain()
         give_up_at = monotonic() + GRANT_WAIT_SECONDS
 
         def drained() -> bool:
-            if any(shift.running for shift in shifts):
+            if any(session.running for session in sessions):
                 return False
-            return monotonic() > give_up_at or not any(shift.ungranted for shift in shifts)
+            return monotonic() > give_up_at or not any(session.ungranted for session in sessions)
 
         await _wait(lambda: drained() or self._life.hurrying.is_set())
 
     async def _leave(self) -> None:
-        for shift in self._shifts.values():
-            shift.leave()
-        boxes = self._outboxes.values()
-        await _wait(lambda: all(box.empty for box in boxes), LEAVE_WAIT_SECONDS)
-        # A goodbye is not worth waiting out an outage for, but a run's outcome is.
-        if any(box.owes_outcomes for box in boxes) and not self._life.hurrying.is_set():
+        for session in self._sessions.values():
+            session.leave()
+        writers = self._writers.values()
+        await _wait(lambda: all(writer.empty for writer in writers), LEAVE_WAIT_SECONDS)
+        # If Kafka is down, the worker exits without its leave message, since the scheduler will
+        # notice that it has gone. It does wait to report outcomes, which nobody else knows.
+        if (
+            any(writer.has_unsent_outcomes for writer in writers)
+            and not self._life.hurrying.is_set()
+        ):
             log.warning("waiting for Kafka to take the last reports; signal again to give them up")
-            await _wait(lambda: all(box.empty for box in boxes) or self._life.hurrying.is_set())
+            await _wait(
+                lambda: all(writer.empty for writer in writers) or self._life.hurrying.is_set()
+            )
 
 
 async def _wait(condition: Callable[[], bool], seconds: float = float("inf")) -> None:

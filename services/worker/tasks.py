@@ -37,14 +37,16 @@ def task(name: str) -> Callable[[_HandlerT], _HandlerT]:
 
     def register(handler: _HandlerT) -> _HandlerT:
         earlier = HANDLERS.get(name)
-        # The same function again is only its module being reloaded.
-        if earlier is not None and _home(earlier) != _home(handler):
-            raise ValueError(f"the task {name!r} is already registered, as {_home(earlier)}")
+        # A module that is reloaded registers the same function again, which is no conflict.
+        if earlier is not None and _qualified_name(earlier) != _qualified_name(handler):
+            raise ValueError(
+                f"the task {name!r} is already registered, as {_qualified_name(earlier)}"
+            )
         HANDLERS[name] = handler
         return handler
 
     return register
 
 
-def _home(handler: Handler) -> str:
+def _qualified_name(handler: Handler) -> str:
     return f"{handler.__module__}.{getattr(handler, '__qualname__', repr(handler))}"

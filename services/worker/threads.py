@@ -1,4 +1,4 @@
-"""Runs every kind but tasks: a blocking `execute` on a thread, then any delivery in its turn."""
+"""Runs every kind of job except tasks: its blocking `execute` on a thread, then any delivery."""
 
 import asyncio
 import logging
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 MAX_UPDATE_BYTES = 1024 * 1024
 _INTERRUPT_EVERY_SECONDS = 0.25
-# Kinds share modules, and two threads that import them at once can each see one half made.
+# Kinds share modules. Two threads that import them at once can see a partly initialised module.
 _IMPORTING = threading.Lock()
 
 
@@ -62,7 +62,7 @@ class ThreadRun:
 
     async def _run(self) -> None:
         try:
-            self._unless_stopped()
+            self._raise_if_stopped()
             outcome = await _on_thread(self._execute)
             if outcome.delivery is not None:
                 await self._deliver(outcome, outcome.delivery)
@@ -87,12 +87,13 @@ class ThreadRun:
 
     async def _deliver(self, outcome: Outcome, delivery: PendingDelivery) -> None:
         try:
-            self._unless_stopped()
+            self._raise_if_stopped()
             self._report(_sendable(self._update("delivery_queued", **_findings(outcome))))
             self._awaits_slot = True
             await self._delivery_slots.acquire()
             self._awaits_slot = False
-            # Freed after the last update, so that the history never shows one too many at once.
+            # The slot is freed after the run's final update. Otherwise the next delivery would be
+            # recorded first, and the history would show more deliveries at once than slots.
             self._task.add_done_callback(lambda _: self._delivery_slots.release())
             self._report(self._update("delivering"))
             await _on_thread(delivery.deliver)
@@ -102,7 +103,7 @@ class ThreadRun:
             except Exception:
                 log.exception("could not discard the report's file", extra=self._details)
 
-    def _unless_stopped(self) -> None:
+    def _raise_if_stopped(self) -> None:
         if self._stopper is not None:
             raise asyncio.CancelledError
 
@@ -113,7 +114,7 @@ class ThreadRun:
             error = RunFailed(str(error))
         if not isinstance(error, RunFailed):
             log.error("the run broke unexpectedly", exc_info=error, extra=self._details)
-            # Nobody has checked this message for secrets, so it stays off the topics.
+            # An unexpected exception's message may hold a secret, so only its type is reported.
             reason = f"Unexpected {type(error).__name__}; the worker's log has the details"
             error = RunFailed(reason, in_doubt=True)
         return self._update(
@@ -141,7 +142,10 @@ def _measures(outcome: Outcome) -> dict[str, Any]:
 
 
 def _sendable(update: Update) -> Update:
-    """An update that Kafka or the scheduler refused would take the rest of its report with it."""
+    """Drops a result that is too large or malformed, and fails the run in place of its success.
+
+    Kafka or the scheduler would refuse the whole report, with the other runs' updates in it.
+    """
     try:
         encoded = json.encode(update)
         if len(encoded) > MAX_UPDATE_BYTES:
@@ -155,7 +159,10 @@ def _sendable(update: Update) -> Update:
 
 
 async def _on_thread(work: Callable[[], T]) -> T:
-    """A daemon thread, unlike an executor's, can neither wait for others nor delay the exit."""
+    """Runs `work` on a new daemon thread.
+
+    An executor would queue it behind other runs, and if stuck it would delay the exit for ever.
+    """
     future: Future[T] = Future()
 
     def run() -> None:
@@ -164,9 +171,9 @@ async def _on_thread(work: Callable[[], T]) -> T:
         try:
             future.set_result(work())
         except BaseException as error:
-            # These cannot pass through an asyncio future.
-            fit = isinstance(error, Exception) and not isinstance(error, StopIteration)
-            future.set_exception(error if fit else RuntimeError(repr(error)))
+            # An asyncio future cannot carry StopIteration or exceptions such as SystemExit.
+            ordinary = isinstance(error, Exception) and not isinstance(error, StopIteration)
+            future.set_exception(error if ordinary else RuntimeError(repr(error)))
 
     threading.Thread(target=run, name="run", daemon=True).start()
     return await asyncio.wrap_future(future)

@@ -9,7 +9,7 @@ from ontick.events.work import Join, Leave, Provision
 from ontick.infra.kafka import producer
 from ontick.infra.topics import open_topics
 from support.stack import until
-from support.worker import NOW, gone, open_desk
+from support.worker import NOW, fake_scheduler, gone
 
 
 async def provision(stack, *steps):
@@ -82,10 +82,10 @@ async def test_a_slow_or_failing_command_holds_up_no_other_agent(stack):
 
 async def test_a_worker_process_is_started_once_adopted_and_stopped(stack):
     (stack.dir / "ontick.toml").write_text('[agents.burst]\nargs = ["--slots", "3"]\n')
-    async with open_desk(stack.settings) as desk:
+    async with fake_scheduler(stack.settings) as scheduler:
         first = stack.serve("provisioner")
         await provision(stack, "start burst")
-        join = await desk.joined()
+        join = await scheduler.joined()
         assert (join.agent, join.slots) == ("burst", 3)
         await provision(stack, "start burst")
         await until(lambda: first.log.count("agent started") == 2)
@@ -97,13 +97,13 @@ async def test_a_worker_process_is_started_once_adopted_and_stopped(stack):
             await until(lambda: "agent started" in second.log)
             assert not gone(worker.pid) and not psutil.Process(second.pid).children()
             await provision(stack, "stop burst", "stop burst")
-            await until(lambda: gone(worker.pid) and desk.said(Leave))
+            await until(lambda: gone(worker.pid) and scheduler.said(Leave))
         finally:
             if not gone(worker.pid):
                 worker.kill()
 
         await provision(stack, "start burst")
-        await desk.joined(2)
+        await scheduler.joined(2)
         (worker,) = psutil.Process(second.pid).children()
         assert second.stop() == 0
-        assert gone(worker.pid) and len(desk.said(Join)) == 2
+        assert gone(worker.pid) and len(scheduler.said(Join)) == 2

@@ -45,7 +45,7 @@ def assignment(run_id, job, **fields):
     return Assignment(run_id=run_id, attempt=1, job_id="job", job=definition, **times | fields)
 
 
-class Desk:
+class FakeScheduler:
     """Hears all that workers say on the real commands topic, and sends what a test orders."""
 
     def __init__(self, topics, sender):
@@ -86,13 +86,13 @@ class Desk:
 
 
 @asynccontextmanager
-async def open_desk(settings):
+async def fake_scheduler(settings):
     topics = await open_topics(settings)
     async with producer(settings) as sender, consumer(settings) as reader:
         reader.assign(
             [TopicPartition(topics.name("commands"), n) for n in range(topics.partitions)]
         )
-        desk = Desk(topics, sender)
-        listening = asyncio.create_task(desk.listen(reader))
-        yield desk
+        scheduler = FakeScheduler(topics, sender)
+        listening = asyncio.create_task(scheduler.listen(reader))
+        yield scheduler
         listening.cancel()

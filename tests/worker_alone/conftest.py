@@ -1,9 +1,9 @@
 import pytest
 
-from support.worker import open_desk
+from support.worker import fake_scheduler
 
 
 @pytest.fixture
-async def desk(stack):
-    async with open_desk(stack.settings) as opened:
+async def scheduler(stack):
+    async with fake_scheduler(stack.settings) as opened:
         yield opened

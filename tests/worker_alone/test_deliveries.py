@@ -27,24 +27,28 @@ def receiver():
         server.shutdown()
 
 
-async def test_reports_are_delivered_in_order_of_arrival_one_slot_at_a_time(stack, desk, receiver):
+async def test_reports_are_delivered_in_order_of_arrival_one_slot_at_a_time(
+    stack, scheduler, receiver
+):
     url = f"http://127.0.0.1:{receiver.server_port}/in"
     (stack.dir / "ontick.toml").write_text(f'[destinations.hook]\nurl = "{url}"\n')
     stack.worker("--delivery-slots", "1")
 
     def stages():
-        return [(update.run_id, update.status) for update in desk.updates()]
+        return [(update.run_id, update.status) for update in scheduler.updates()]
 
     for name in "abcd":
-        await desk.start(**{name: {"kind": "report", "sql": "select 1", "destination": "hook"}})
-        await until(lambda name=name: desk.updates(name))
-    await desk.order(stop=[("b", 1)])
-    await desk.outcome("b")
+        await scheduler.start(
+            **{name: {"kind": "report", "sql": "select 1", "destination": "hook"}}
+        )
+        await until(lambda name=name: scheduler.updates(name))
+    await scheduler.order(stop=[("b", 1)])
+    await scheduler.outcome("b")
     for status in (200, 403, 200):
         receiver.answers.put(status)
 
-    assert (await desk.outcome("d")).row_count == 1
-    assert (await desk.outcome("c")).error_code == "delivery"
+    assert (await scheduler.outcome("d")).row_count == 1
+    assert (await scheduler.outcome("c")).error_code == "delivery"
     assert stages() == [
         ("a", "delivery_queued"),
         ("a", "delivering"),

@@ -12,11 +12,11 @@ BOTH = pytest.mark.parametrize("prefix", ["", "async_"])
 
 
 @BOTH
-async def test_a_handler_is_given_its_run_and_its_process_is_used_again(stack, desk, prefix):
+async def test_a_handler_is_given_its_run_and_its_process_is_used_again(stack, scheduler, prefix):
     worker = worker_with_handlers(stack)
     work = assignment("r1", task(f"{prefix}describe", depth=[1, "é"]), scheduled_for=NOW)
-    await desk.order(assign=[work], grant=[("r1", 1)])
-    assert (await desk.outcome("r1")).status == "succeeded"
+    await scheduler.order(assign=[work], grant=[("r1", 1)])
+    assert (await scheduler.outcome("r1")).status == "succeeded"
     expected = ontick.RunContext(
         run_id="r1", job_id="job", run_date=NOW, scheduled_for=NOW, params={"depth": [1, "é"]}
     )
@@ -24,13 +24,13 @@ async def test_a_handler_is_given_its_run_and_its_process_is_used_again(stack, d
 
     pids = set()
     for name in ("r2", "r3"):
-        await desk.start(**{name: task(f"{prefix}pid")})
-        pids.add((await desk.outcome(name)).row_count)
+        await scheduler.start(**{name: task(f"{prefix}pid")})
+        pids.add((await scheduler.outcome(name)).row_count)
     assert len(pids) == 1 and worker.pid not in pids
 
 
 @BOTH
-async def test_a_bad_handler_fails_only_its_own_run(stack, desk, prefix):
+async def test_a_bad_handler_fails_only_its_own_run(stack, scheduler, prefix):
     worker_with_handlers(stack)
     nonsense = "The handler returned {}; it must return a row count or None"
     cases = {
@@ -43,73 +43,77 @@ async def test_a_bad_handler_fails_only_its_own_run(stack, desk, prefix):
         "negative": (task(f"{prefix}give", value=-1), nonsense.format("-1")),
         "huge": (task(f"{prefix}give", value=2**63), nonsense.format(2**63)),
     }
-    await desk.start(
+    await scheduler.start(
         bystander=task(f"{prefix}hold", pid_file="bystander"),
         long=task(f"{prefix}throw", text="é", times=100_000),
         misspelt=task("gvie"),
         **{name: job for name, (job, _) in cases.items()},
     )
     for name, (_, error) in cases.items():
-        outcome = await desk.outcome(name)
+        outcome = await scheduler.outcome(name)
         assert (outcome.status, outcome.error) == ("failed", error)
-    assert len((await desk.outcome("long")).error.encode()) <= MAX_ERROR_BYTES
-    assert "did you mean 'give'?" in (await desk.outcome("misspelt")).error
+    assert len((await scheduler.outcome("long")).error.encode()) <= MAX_ERROR_BYTES
+    assert "did you mean 'give'?" in (await scheduler.outcome("misspelt")).error
 
     (stack.dir / "release").touch()
-    await desk.start(zero=task(f"{prefix}give", value=0))
-    assert (await desk.outcome("bystander")).row_count == 1
-    assert (await desk.outcome("zero")).row_count == 0
+    await scheduler.start(zero=task(f"{prefix}give", value=0))
+    assert (await scheduler.outcome("bystander")).row_count == 1
+    assert (await scheduler.outcome("zero")).row_count == 0
 
 
-async def test_no_handler_can_block_the_heartbeat_or_outlast_a_stop(stack, desk):
+async def test_no_handler_can_block_the_heartbeat_or_outlast_a_stop(stack, scheduler):
     worker_with_handlers(stack)
     names = ["spin", "async_spin", "delegate", "async_delegate", "stubborn", "polite"]
-    await desk.start(**{name: task(name, pid_file=name) for name in names})
+    await scheduler.start(**{name: task(name, pid_file=name) for name in names})
     pids = [await started_pid(stack, name) for name in names]
     for pid in pids:
         psutil.Process(pid).nice(19)
-    await until(lambda: [beat for beat in desk.said(Heartbeat) if len(beat.holding) == len(names)])
+    await until(
+        lambda: [beat for beat in scheduler.said(Heartbeat) if len(beat.holding) == len(names)]
+    )
 
-    await desk.order(stop=[(name, 1) for name in names])
-    assert {(await desk.outcome(name)).status for name in names} == {"stopped"}
+    await scheduler.order(stop=[(name, 1) for name in names])
+    assert {(await scheduler.outcome(name)).status for name in names} == {"stopped"}
     await until(lambda: all(map(gone, pids)))
     assert (stack.dir / "cleaned").exists()
 
 
-async def test_every_slot_can_be_busy_at_once(stack, desk):
+async def test_every_slot_can_be_busy_at_once(stack, scheduler):
     worker_with_handlers(stack, "--slots", "60")
     jobs = {f"s{n}": task("hold", pid_file=f"s{n}") for n in range(20)}
     jobs |= {f"a{n}": task("polite", pid_file=f"a{n}") for n in range(40)}
-    await desk.start(**jobs)
+    await scheduler.start(**jobs)
     for name in jobs:
         await started_pid(stack, name)
 
     # It shares its process with two others, which carry on.
-    await desk.order(stop=[("a0", 1)])
-    assert (await desk.outcome("a0")).status == "stopped"
+    await scheduler.order(stop=[("a0", 1)])
+    assert (await scheduler.outcome("a0")).status == "stopped"
     (stack.dir / "release").touch()
-    assert {(await desk.outcome(name)).status for name in jobs if name != "a0"} == {"succeeded"}
+    assert {(await scheduler.outcome(name)).status for name in jobs if name != "a0"} == {
+        "succeeded"
+    }
 
 
-async def test_handlers_die_with_a_killed_worker(stack, desk):
+async def test_handlers_die_with_a_killed_worker(stack, scheduler):
     worker = worker_with_handlers(stack)
-    await desk.start(a=task("async_spin", pid_file="a"), b=task("delegate", pid_file="b"))
+    await scheduler.start(a=task("async_spin", pid_file="a"), b=task("delegate", pid_file="b"))
     pids = [await started_pid(stack, "a"), await started_pid(stack, "b")]
     pids += [child.pid for child in psutil.Process(worker.pid).children(recursive=True)]
     worker.kill()
     await until(lambda: all(map(gone, pids)))
 
 
-async def test_the_worker_outlives_the_process_that_imported_the_handlers(stack, desk):
+async def test_the_worker_outlives_the_process_that_imported_the_handlers(stack, scheduler):
     worker = worker_with_handlers(stack)
-    await desk.start(before=task("hold", pid_file="before"))
+    await scheduler.start(before=task("hold", pid_file="before"))
     handler = await started_pid(stack, "before")
     (server,) = psutil.Process(worker.pid).children()
     server.kill()
-    assert "was lost" in (await desk.outcome("before")).error
+    assert "was lost" in (await scheduler.outcome("before")).error
     await until(lambda: gone(handler))
-    await desk.start(after=task("give", value=4))
-    assert (await desk.outcome("after")).row_count == 4
+    await scheduler.start(after=task("give", value=4))
+    assert (await scheduler.outcome("after")).row_count == 4
 
 
 @pytest.mark.parametrize(

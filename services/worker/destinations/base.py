@@ -1,4 +1,4 @@
-"""The two sorts of destination: stores keep a file, and messengers carry one in a message."""
+"""The two sorts of destination: those that store a file, and those that send one in a message."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
@@ -12,7 +12,8 @@ class FileName:
     media_type: str
     attempt: int
 
-    # Each attempt writes a draft of its own, since a worker given up for lost may still be writing.
+    # A file is written under a temporary name and then renamed. Each attempt has its own temporary
+    # name, since a worker that was declared lost may still be writing the earlier attempt's file.
     @property
     def draft(self) -> str:
         return f".{self.final}.{self.attempt}.part"
@@ -24,20 +25,20 @@ class FileName:
 
 @dataclass(frozen=True)
 class Message:
-    # The same on every try of a run.
+    # It is the same on every try of a run, so that a receiver can drop repeats.
     id: str
     at: datetime
     subject: str
     text: str
     file: FileName
-    # For programs, as HTTP headers.
+    # What a webhook is told about the run.
     facts: dict[str, str]
 
 
 class FileDestination(ABC):
     @abstractmethod
     async def put(self, name: FileName, chunks: AsyncIterator[bytes]) -> None:
-        """The file appears whole or not at all, over any of that name. Raises Undelivered."""
+        """Stores the whole file or nothing, replacing any of that name. Raises Undelivered."""
 
 
 class MessageDestination(ABC):
@@ -46,4 +47,4 @@ class MessageDestination(ABC):
 
     @abstractmethod
     async def send(self, message: Message, content: bytes) -> None:
-        """Raises Undelivered. Called again, it leaves out those who already have the message."""
+        """Raises Undelivered. A second call skips the recipients that the first one reached."""

@@ -39,7 +39,7 @@ class Folder(FileDestination):
         self._sync_folder()
 
     def _sync_folder(self) -> None:
-        """Makes the new name last through a power cut, on the file systems that can."""
+        """Makes the rename survive a power cut, on file systems that can sync a folder."""
         with suppress(OSError):
             descriptor = os.open(self._folder, os.O_RDONLY)
             try:

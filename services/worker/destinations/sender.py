@@ -1,4 +1,4 @@
-"""Gets a report to its destination: with a few tries, and only until told to stop."""
+"""Sends a report to its destination, with retries, until it arrives or the run is stopped."""
 
 import asyncio
 import codecs
@@ -20,9 +20,10 @@ from .base import FileDestination, FileName, Message, MessageDestination
 
 log = logging.getLogger(__name__)
 
-# A message is built in memory.
+# An email, a Slack upload or a webhook's body is built in memory, so its size is limited.
 MAX_MESSAGE_BYTES = 100 * 1024 * 1024
-# A longer Retry-After is not worth a delivery slot; the job's own `retries` can wait instead.
+# A pause holds a delivery slot. If a server asks for a longer one the run fails, and the job's own
+# `retries` can wait without a slot.
 MAX_PAUSE_SECONDS = 300
 _CHUNK_BYTES = 1024 * 1024
 
@@ -33,7 +34,7 @@ TRIES = Counter(
 
 class ReportSender:
     def __init__(self, execution: Execution[ReportJob]) -> None:
-        """Fails now, before the query is run, on all that the settings alone can show."""
+        """Raises RunFailed for any mistake in the settings, so that no query is run in vain."""
         job, settings = execution.job, execution.settings
         self._name, self._stop = job.destination, execution.stop
         self._run_id = execution.assignment.run_id
@@ -61,7 +62,9 @@ class ReportSender:
     def deliver(self, message: Message, file: IO[bytes]) -> None:
         target = self._target
         if isinstance(target, FileDestination):
-            self._persist(lambda: self._run(target.put(message.file, _ahead(_read(file)))))
+            self._with_retries(
+                lambda: self._run(target.put(message.file, _prefetched(_read(file))))
+            )
             return
         if (size := file.seek(0, os.SEEK_END)) > MAX_MESSAGE_BYTES:
             raise self._failure(
@@ -70,27 +73,29 @@ class ReportSender:
             )
         file.seek(0)
         content = file.read()
-        # Excel reads a CSV file as UTF-8 only if it is marked so. Programs trip over the mark.
+        # Excel reads a CSV file as UTF-8 only if it starts with a byte order mark. Many programs
+        # take the mark for data, so only people get it.
         if target.for_people and message.file.final.endswith(".csv") and not content.isascii():
             content = codecs.BOM_UTF8 + content
-        self._persist(lambda: self._run(target.send(message, content)))
+        self._with_retries(lambda: self._run(target.send(message, content)))
 
     def stream(
         self, name: FileName, source: Callable[[], AbstractContextManager[Iterator[bytes]]]
     ) -> None:
-        """Each try opens the source afresh."""
+        """Sends a file while it is being made. Each try opens `source` again, and so reruns it."""
         target = self._target
         assert isinstance(target, FileDestination)
 
         def once() -> None:
             with source() as chunks:
-                # A query can take long to start, and servers drop a connection that is idle.
+                # The first chunk is awaited before connecting, since a query can take long to
+                # start and servers drop an idle connection.
                 first = next(chunks)
-                self._run(target.put(name, _ahead(chain([first], chunks))))
+                self._run(target.put(name, _prefetched(chain([first], chunks))))
 
-        self._persist(once)
+        self._with_retries(once)
 
-    def _persist(self, once: Callable[[], None]) -> None:
+    def _with_retries(self, once: Callable[[], None]) -> None:
         settings = self._destination
         for tries in count(1):
             try:
@@ -113,7 +118,7 @@ class ReportSender:
                 return
 
     def _run(self, sending: Coroutine[Any, Any, None]) -> None:
-        """On a loop of this thread's own, so that a stop order can cancel any wait."""
+        """Runs `sending` on a new event loop, so that a stop order can cancel it at any point."""
         with asyncio.Runner() as runner:
             loop = runner.get_loop()
             task = loop.create_task(sending)
@@ -138,7 +143,7 @@ def _read(file: IO[bytes]) -> Iterator[bytes]:
     return iter(partial(file.read, _CHUNK_BYTES), b"")
 
 
-async def _ahead(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
+async def _prefetched(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
     """Makes the next chunk on a thread while this one is being sent."""
     fetch = partial(asyncio.get_running_loop().run_in_executor, None, next, chunks, None)
     coming = fetch()

@@ -36,7 +36,8 @@ class Sftp(FileDestination):
             "password": password.get_secret_value() if password else unquote(url.password or ""),
             "client_keys": _client_keys(destination, base_dir),
             "known_hosts": _known_hosts(destination, base_dir),
-            # The settings alone say who connects to what: nothing of the worker's own account.
+            # Only ontick's settings decide how to connect. The SSH configuration, agent and
+            # certificates of the account that runs the worker are not used.
             "config": None,
             "agent_path": None,
             "gss_host": None,

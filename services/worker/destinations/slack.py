@@ -12,7 +12,7 @@ from ....infra.undelivered import Undelivered, tls_context
 from ....infra.webhooks import post, slack_text
 from .base import Message, MessageDestination
 
-_PASSING = {
+_TRANSIENT_ERRORS = {
     "ratelimited",
     "internal_error",
     "fatal_error",
@@ -74,7 +74,8 @@ class Slack(MessageDestination):
             raise Undelivered("the reply is not Slack's: check api_url", "setup") from None
         advice = f": {_ADVICE[error]}" if error in _ADVICE else ""
         raise Undelivered(
-            f"Slack answered {error}{advice}", "transient" if error in _PASSING else "setup"
+            f"Slack answered {error}{advice}",
+            "transient" if error in _TRANSIENT_ERRORS else "setup",
         )
 
     async def _post(self, url: str, body: bytes, headers: dict[str, str]) -> bytes:

@@ -19,30 +19,31 @@ from .wire import READ_BYTES, REQUESTS, Answer, Call, Frames, frame
 _MAX_TEXT = 16_384
 
 
-def serve_sync(line: socket.socket) -> None:
-    """One call at a time. It is never asked to cancel: the worker kills it."""
+def serve_sync(connection: socket.socket) -> None:
+    """Runs one call at a time. To stop a call, the worker kills this process."""
     frames = Frames(REQUESTS)
-    while data := line.recv(READ_BYTES):
+    while data := connection.recv(READ_BYTES):
         for (call,) in frames.feed(data):
             assert isinstance(call, Call)
             try:
                 result = _invoke(call)
-                # A plain decorator can hide an async function.
+                # An async function under a sync decorator looks sync until it is called.
                 if isawaitable(result):
                     result = asyncio.run(_awaited(result))
                 answer = _returned(call, result)
             except BaseException as error:
                 answer = _raised(call, error)
-            line.sendall(frame([answer]))
+            connection.sendall(frame([answer]))
 
 
-def serve_async(line: socket.socket) -> None:
+def serve_async(connection: socket.socket) -> None:
     loop = uvloop.new_event_loop()
     asyncio.set_event_loop(loop)
     calls = _AsyncCalls(loop)
-    loop.run_until_complete(loop.connect_accepted_socket(lambda: calls, line))
+    loop.run_until_complete(loop.connect_accepted_socket(lambda: calls, connection))
     while not calls.closed:
-        # A handler's own task lets these escape the loop. Whoever awaits that task gets them too.
+        # asyncio lets these two escape the loop when a task that a handler made raises them. The
+        # handler that awaits the task gets them as well, and fails, so the loop can go on.
         with suppress(SystemExit, KeyboardInterrupt):
             loop.run_forever()
 
@@ -68,7 +69,8 @@ class _AsyncCalls(asyncio.Protocol):
                 if isinstance(request, Call):
                     self._tasks[request.token] = self._loop.create_task(self._run(request))
                 elif task := self._tasks.get(request):
-                    # After its first step, since a task cancelled before that would never answer.
+                    # The cancel waits for the task's first step. A task that is cancelled before
+                    # it starts never runs, and so would never answer.
                     self._loop.call_soon(task.cancel)
 
     async def _run(self, call: Call) -> None:
@@ -109,12 +111,12 @@ async def _awaited(result: Awaitable[object]) -> object:
 def _returned(call: Call, result: Any) -> Answer:
     if result is None:
         return Answer(call.token)
-    # index() takes NumPy's integers too.
+    # operator.index accepts NumPy's integers as well as Python's.
     with suppress(TypeError):
         if not isinstance(result, bool) and 0 <= (count := operator.index(result)) < 2**63:
             return Answer(call.token, count)
     reason = f"The handler returned {reprlib.repr(result)}; it must return a row count or None"
-    return Answer(call.token, error=_valid(reason))
+    return Answer(call.token, error=_bounded_text(reason))
 
 
 def _raised(call: Call, error: BaseException) -> Answer:
@@ -123,8 +125,10 @@ def _raised(call: Call, error: BaseException) -> Answer:
     else:
         reason = "".join(traceback.format_exception_only(error)).strip()
     trace = "".join(traceback.format_exception(error))
-    return Answer(call.token, error=_valid(reason), traceback=_valid(trace[-_MAX_TEXT:]))
+    return Answer(
+        call.token, error=_bounded_text(reason), traceback=_bounded_text(trace[-_MAX_TEXT:])
+    )
 
 
-def _valid(text: str) -> str:
+def _bounded_text(text: str) -> str:
     return text[:_MAX_TEXT].encode(errors="replace").decode()

@@ -1,6 +1,6 @@
 """The program that imports users' modules once, then forks a handler process on each request.
 
-It runs no handler itself, so it is always free to see the worker go, and to kill them all.
+It runs no handler itself, so it always notices when the worker dies, and then kills its children.
 """
 
 import gc
@@ -24,7 +24,7 @@ from .wire import ASYNC, Exited, Forked, Loaded, LoadFailed, frame
 
 def main(control: socket.socket, modules: list[str]) -> None:
     control.set_inheritable(False)
-    # Handler processes are killed, so what they print cannot wait in a buffer.
+    # Handler processes end by SIGKILL, which would lose whatever they had printed into a buffer.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     sys.path.insert(0, os.getcwd())
@@ -34,9 +34,10 @@ def main(control: socket.socket, modules: list[str]) -> None:
             return
     kinds = {name: iscoroutinefunction(handler) for name, handler in HANDLERS.items()}
     control.sendall(frame(Loaded(kinds)))
-    # Or each child's first collection would copy every page that it shares with this process.
+    # Without this, each child's first garbage collection would write to, and so copy, every page of
+    # memory that it shares with this process.
     gc.freeze()
-    _Server(control).serve()
+    _ForkLoop(control).serve()
 
 
 def _load(module: str) -> str | None:
@@ -57,7 +58,7 @@ def _load(module: str) -> str | None:
     return None
 
 
-class _Server:
+class _ForkLoop:
     def __init__(self, control: socket.socket) -> None:
         self._control = control
         self._children: set[int] = set()
@@ -77,33 +78,34 @@ class _Server:
                     mode, descriptors, _, _ = socket.recv_fds(self._control, 1, 1)
                     if not mode:
                         return
-                    with socket.socket(fileno=descriptors[0]) as line:
-                        self._fork(mode, line)
+                    with socket.socket(fileno=descriptors[0]) as connection:
+                        self._fork(mode, connection)
         finally:
             for pid in self._children:
                 kill_group(pid)
             for pid in self._children:
                 os.waitpid(pid, 0)
 
-    def _fork(self, mode: bytes, line: socket.socket) -> None:
+    def _fork(self, mode: bytes, connection: socket.socket) -> None:
         pid = os.fork()
         if pid == 0:
-            self._become_child(mode, line)
-        # A group of its own, so that killing it kills whatever its handler started.
+            self._become_child(mode, connection)
+        # The child gets its own process group, so that one signal also reaches the programs that
+        # its handler starts. Both processes set it, since either may run first.
         with suppress(OSError):
             os.setpgid(pid, pid)
         self._children.add(pid)
         self._control.sendall(frame(Forked(pid)))
 
-    def _become_child(self, mode: bytes, line: socket.socket) -> NoReturn:
+    def _become_child(self, mode: bytes, connection: socket.socket) -> NoReturn:
         try:
             os.setpgid(0, 0)
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             for inherited in (self._control, self._woken, self._waker):
                 inherited.close()
-            line.set_inheritable(False)
-            (serve_async if mode == ASYNC else serve_sync)(line)
+            connection.set_inheritable(False)
+            (serve_async if mode == ASYNC else serve_sync)(connection)
         except BaseException:
             traceback.print_exc()
         finally:

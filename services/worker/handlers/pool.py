@@ -13,36 +13,37 @@ from .wire import ASYNC, SYNC, Answer, Call
 
 log = logging.getLogger(__name__)
 
-# An async run has a process to itself until this many are busy. More share them.
+# An async run has a process to itself until this many are busy. Further runs share those.
 MAX_ASYNC_PROCESSES = 16
-# Waking a process costs as much as dozens of quick runs, so a larger burst goes in such shares.
-_SHARE = 64
+# Waking a process costs as much as dozens of quick runs, so a burst of more async runs than this
+# is handed out in batches of this size.
+_BATCH_RUNS = 64
 # How long a cancelled async handler has to clean up before its process is killed.
 CANCEL_GRACE_SECONDS = 5
 IDLE_SECONDS = 60
-# A burst of quick sync runs is soonest done by a few processes in turn. So no process is added
-# while this many have begun a run within the last moment.
-_ENOUGH_FRESH = 4
-_MOMENT_SECONDS = 0.01
+# A few processes finish a burst of quick sync runs sooner than one new process for each run would.
+# So the pool does not grow while this many processes have begun a run in the last _RECENT_SECONDS.
+_ENOUGH_RECENT = 4
+_RECENT_SECONDS = 0.01
 
 
 class TaskRun:
-    __slots__ = ("call", "host", "report", "stopping")
+    __slots__ = ("call", "member", "report", "stopping")
 
     def __init__(self, call: Call, report: Callable[[Update], None]) -> None:
         self.call = call
         self.report = report
-        self.host: _Host | None = None
+        self.member: _PoolMember | None = None
         self.stopping = False
 
     def stop(self) -> None:
         if self.stopping:
             return
         self.stopping = True
-        if self.host is None:
+        if self.member is None:
             self.fail("")
         else:
-            self.host.stop(self)
+            self.member.stop(self)
 
     def fail(self, reason: str, traceback: str | None = None) -> None:
         call = self.call
@@ -54,11 +55,12 @@ class TaskRun:
         self.report(Update(call.run_id, call.attempt, "failed", error=clip(reason)))
 
 
-class _Host:
+class _PoolMember:
     """A handler process and the runs in it."""
 
     def __init__(self, pool: "Pool") -> None:
         self.runs: dict[int, TaskRun] = {}
+        # When it last began a run or became idle.
         self.since = monotonic()
         self._pool = pool
         self._retired = False
@@ -66,7 +68,7 @@ class _Host:
         self.process = pool.server.fork(pool.mode, self._answered, self._ended)
 
     def start(self, run: TaskRun) -> None:
-        run.host = self
+        run.member = self
         self.runs[run.call.token] = run
         self.process.send(run.call)
 
@@ -77,16 +79,18 @@ class _Host:
             self.process.kill()
         else:
             self.process.send(run.call.token)
-            asyncio.get_running_loop().call_later(CANCEL_GRACE_SECONDS, self._insist, run)
+            asyncio.get_running_loop().call_later(
+                CANCEL_GRACE_SECONDS, self._kill_if_still_running, run
+            )
 
     def retire(self) -> None:
-        """It takes no more runs, and is killed once it has none."""
+        """Gives the process no more runs, and kills it once it has none."""
         self._retired = True
         self._pool.remove(self)
         if not self.runs:
             self.process.kill()
 
-    def _insist(self, run: TaskRun) -> None:
+    def _kill_if_still_running(self, run: TaskRun) -> None:
         if run.call.token in self.runs:
             self._why_killed = f"was killed to stop run {run.call.run_id}, which shared it"
             self.process.kill()
@@ -118,8 +122,8 @@ class Pool:
 
     def __init__(self, server: ForkServer) -> None:
         self.server = server
-        self._hosts: list[_Host] = []
-        self._idle: list[_Host] = []
+        self._members: list[_PoolMember] = []
+        self._idle: list[_PoolMember] = []
 
     def submit(self, run: TaskRun) -> None:
         raise NotImplementedError
@@ -127,25 +131,25 @@ class Pool:
     def warm(self) -> None:
         self.release(self._add())
 
-    def release(self, host: _Host) -> None:
-        host.since = monotonic()
-        self._idle.append(host)
+    def release(self, member: _PoolMember) -> None:
+        member.since = monotonic()
+        self._idle.append(member)
 
-    def remove(self, host: _Host) -> None:
-        for hosts in (self._hosts, self._idle):
-            if host in hosts:
-                hosts.remove(host)
+    def remove(self, member: _PoolMember) -> None:
+        for members in (self._members, self._idle):
+            if member in members:
+                members.remove(member)
 
     def trim(self) -> None:
-        for host in self._idle[:-1]:
-            if host.since < monotonic() - IDLE_SECONDS:
-                host.retire()
+        for member in self._idle[:-1]:
+            if member.since < monotonic() - IDLE_SECONDS:
+                member.retire()
 
-    def _add(self) -> _Host:
-        self._hosts.append(_Host(self))
-        return self._hosts[-1]
+    def _add(self) -> _PoolMember:
+        self._members.append(_PoolMember(self))
+        return self._members[-1]
 
-    def _add_for(self, runs: list[TaskRun]) -> _Host | None:
+    def _add_for(self, runs: list[TaskRun]) -> _PoolMember | None:
         try:
             return self._add()
         except OSError as error:
@@ -164,23 +168,23 @@ class AsyncPool(Pool):
 
     def submit(self, run: TaskRun) -> None:
         if not self._burst:
-            asyncio.get_running_loop().call_soon(self._share_out)
+            asyncio.get_running_loop().call_soon(self._distribute)
         self._burst.append(run)
 
-    def _share_out(self) -> None:
+    def _distribute(self) -> None:
         runs, self._burst = [run for run in self._burst if not run.stopping], []
-        size = _SHARE if len(runs) > _SHARE else 1
+        size = _BATCH_RUNS if len(runs) > _BATCH_RUNS else 1
         for start in range(0, len(runs), size):
-            share = runs[start : start + size]
+            batch = runs[start : start + size]
             if self._idle:
-                host: _Host | None = self._idle.pop()
-            elif len(self._hosts) < MAX_ASYNC_PROCESSES:
-                host = self._add_for(share)
+                member: _PoolMember | None = self._idle.pop()
+            elif len(self._members) < MAX_ASYNC_PROCESSES:
+                member = self._add_for(batch)
             else:
-                host = self._hosts[next(self._turns) % MAX_ASYNC_PROCESSES]
-            if host:
-                for run in share:
-                    host.start(run)
+                member = self._members[next(self._turns) % MAX_ASYNC_PROCESSES]
+            if member:
+                for run in batch:
+                    member.start(run)
 
 
 class SyncPool(Pool):
@@ -199,12 +203,12 @@ class SyncPool(Pool):
             self._growing = True
             asyncio.get_running_loop().call_soon(self._grow)
 
-    def release(self, host: _Host) -> None:
+    def release(self, member: _PoolMember) -> None:
         if run := self._next():
-            host.since = monotonic()
-            host.start(run)
+            member.since = monotonic()
+            member.start(run)
         else:
-            super().release(host)
+            super().release(member)
 
     def _next(self) -> TaskRun | None:
         while self._waiting:
@@ -213,11 +217,13 @@ class SyncPool(Pool):
         return None
 
     def _grow(self) -> None:
-        lately = monotonic() - _MOMENT_SECONDS
-        fresh = sum(host.since > lately or host.process.pid is None for host in self._hosts)
-        for _ in range(_ENOUGH_FRESH - fresh):
-            if (run := self._next()) and (host := self._add_for([run])):
-                host.start(run)
+        cutoff = monotonic() - _RECENT_SECONDS
+        recent = sum(
+            member.since > cutoff or member.process.pid is None for member in self._members
+        )
+        for _ in range(_ENOUGH_RECENT - recent):
+            if (run := self._next()) and (member := self._add_for([run])):
+                member.start(run)
         self._growing = bool(self._waiting)
         if self._growing:
-            asyncio.get_running_loop().call_later(_MOMENT_SECONDS, self._grow)
+            asyncio.get_running_loop().call_later(_RECENT_SECONDS, self._grow)

@@ -28,30 +28,30 @@ from .wire import (
 
 
 class HandlerProcess:
-    """Takes requests from the moment it is asked for; they wait in its socket until it exists."""
+    """One handler process. Requests sent before it has been forked wait in its socket."""
 
     def __init__(
         self,
-        line: socket.socket,
+        connection: socket.socket,
         on_answers: Callable[[list[Answer]], None],
         on_end: Callable[[str], None],
     ) -> None:
         self.pid: int | None = None
         self.killed = False
         self._ended = False
-        self._line = line
+        self._connection = connection
         self._on_answers = on_answers
         self._on_end = on_end
         self._frames = Frames(ANSWERS)
         self._requests: list[Request] = []
         self._unsent = bytearray()
-        self._awaits_room = False
+        self._awaits_writable = False
         self._loop = asyncio.get_running_loop()
-        line.setblocking(False)
-        self._loop.add_reader(line.fileno(), self._read)
+        connection.setblocking(False)
+        self._loop.add_reader(connection.fileno(), self._read)
 
     def send(self, request: Request) -> None:
-        """All that is sent in one turn of the loop goes in one write."""
+        """Requests that are sent in one iteration of the event loop are written together."""
         if not self._requests:
             self._loop.call_soon(self._flush)
         self._requests.append(request)
@@ -67,17 +67,18 @@ class HandlerProcess:
             self.kill()
 
     def ended(self, how: str) -> None:
-        # What it answered before it died stands.
+        # Answers that the process wrote before it died still count, so they are read first.
         while self._read():
             pass
         self._ended = True
-        self._loop.remove_reader(self._line.fileno())
-        self._loop.remove_writer(self._line.fileno())
-        self._line.close()
+        self._loop.remove_reader(self._connection.fileno())
+        self._loop.remove_writer(self._connection.fileno())
+        self._connection.close()
         self._on_end(how)
 
     def _flush(self) -> None:
-        # One that is to be killed once it exists must not start a handler first.
+        # A process can be killed before it has been forked. It must then get no request, or it
+        # could start a handler before the signal arrives.
         if not (self._ended or self.killed):
             self._unsent += frame(self._requests)
             self._write()
@@ -85,27 +86,27 @@ class HandlerProcess:
 
     def _write(self) -> None:
         try:
-            del self._unsent[: self._line.send(self._unsent)]
+            del self._unsent[: self._connection.send(self._unsent)]
         except BlockingIOError:
             pass
         except OSError:
             self._unsent.clear()
         if self._unsent:
-            self._loop.add_writer(self._line.fileno(), self._write)
-        elif self._awaits_room:
-            self._loop.remove_writer(self._line.fileno())
-        self._awaits_room = bool(self._unsent)
+            self._loop.add_writer(self._connection.fileno(), self._write)
+        elif self._awaits_writable:
+            self._loop.remove_writer(self._connection.fileno())
+        self._awaits_writable = bool(self._unsent)
 
     def _read(self) -> bool:
         try:
-            data = self._line.recv(READ_BYTES)
+            data = self._connection.recv(READ_BYTES)
         except BlockingIOError:
             return False
         except OSError:
             data = b""
         if not data:
-            # It is dead, or of no more use. The fork server will say how it ended.
-            self._loop.remove_reader(self._line.fileno())
+            # The process has died or closed its socket. The fork server will say how it ended.
+            self._loop.remove_reader(self._connection.fileno())
             self.kill()
         for answers in self._frames.feed(data):
             self._on_answers(answers)
@@ -113,13 +114,13 @@ class HandlerProcess:
 
 
 class ForkServer:
-    """Started again on the next request, should it ever die."""
+    """The worker's handle on the fork server. If that dies, the next request starts another."""
 
     def __init__(self, modules: Sequence[str]) -> None:
         self._modules = modules
         self._loop = asyncio.get_running_loop()
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
-        self._unborn: deque[HandlerProcess] = deque()
+        self._pending: deque[HandlerProcess] = deque()
         self._children: dict[int, HandlerProcess] = {}
         self._loaded: asyncio.Future[dict[str, bool]] = self._loop.create_future()
 
@@ -140,16 +141,16 @@ class ForkServer:
         with theirs:
             socket.send_fds(control, [mode], [theirs.fileno()])
         process = HandlerProcess(ours, on_answers, on_end)
-        self._unborn.append(process)
+        self._pending.append(process)
         return process
 
     def close(self, how: str = "was shut down with its worker") -> None:
         if self._running is None:
             return
         (server, control), self._running = self._running, None
-        processes = [*self._children.values(), *self._unborn]
+        processes = [*self._children.values(), *self._pending]
         self._children.clear()
-        self._unborn.clear()
+        self._pending.clear()
         for process in processes:
             process.kill()
         self._loop.remove_reader(control.fileno())
@@ -164,10 +165,10 @@ class ForkServer:
     def _control(self) -> socket.socket:
         if self._running is None:
             control, theirs = socket.socketpair()
-            # -P: a file in the working folder must not stand in for a module that ontick needs.
+            # -P keeps a file in the working folder from hiding a module that ontick needs.
             program = [sys.executable, "-P", "-m", forkserver.__name__]
             with theirs:
-                # In a session of its own, so that Ctrl-C drains the worker and spares its runs.
+                # It gets its own session, so that Ctrl-C drains the worker and spares the runs.
                 server = subprocess.Popen(
                     [*program, str(theirs.fileno()), *self._modules],
                     stdin=subprocess.DEVNULL,
@@ -194,10 +195,10 @@ class ForkServer:
                 case LoadFailed(reason):
                     self._fail(reason)
                 case Forked(pid):
-                    self._children[pid] = self._unborn.popleft()
+                    self._children[pid] = self._pending.popleft()
                     self._children[pid].forked(pid)
                 case Exited(pid, code):
-                    self._children.pop(pid).ended(_how(code))
+                    self._children.pop(pid).ended(_describe_exit(code))
 
     def _fail(self, reason: str) -> None:
         if not self._loaded.done():
@@ -205,7 +206,7 @@ class ForkServer:
         self.close(f"was lost: {reason}")
 
 
-def _how(code: int) -> str:
+def _describe_exit(code: int) -> str:
     if code >= 0:
         return f"exited with status {code}"
     with suppress(ValueError):

@@ -1,4 +1,4 @@
-"""What the worker and its handler processes say to each other: JSON, each after its length."""
+"""The messages between the worker and its handler processes: length-prefixed JSON."""
 
 from datetime import datetime
 from typing import Generic, TypeVar
@@ -44,7 +44,7 @@ class LoadFailed(Struct, tag=True):
 
 
 class Forked(Struct, tag=True):
-    """Answers the oldest request."""
+    """Answers the oldest request for a process that has not been answered yet."""
 
     pid: int
 

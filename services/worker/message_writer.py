@@ -16,21 +16,23 @@ from ...infra.errors import Unreachable
 from ...infra.health import Health
 from ...infra.kafka import producer, time_limit
 from ...infra.settings import Settings
-from .shift import Shift
+from .session import OrgSession
 
 log = logging.getLogger(__name__)
 
 UPDATES = Counter("ontick_worker_updates", "Updates of attempts, by status", ["status"])
 
 MAX_REPORT_BYTES = 512 * 1024
-# The producer retries by itself, with no duplicate, so it is given long before it is replaced.
+# The producer's own retries make no duplicates, but a send repeated by a new producer can. So the
+# producer is given a long time before it is replaced.
 _SEND_SECONDS = 30
 
 
-class Outbox:
-    """Sends as soon as there is something to send. What comes up meanwhile makes the next batch.
+class MessageWriter:
+    """Sends as soon as there is something to send. Messages made meanwhile form the next batch.
 
-    Each partition has its own, so that one with no leader silences no other org's heartbeat.
+    Each partition has its own writer, so that a partition with no leader does not hold up the
+    heartbeats of orgs on other partitions.
     """
 
     def __init__(self, settings: Settings, topic: str, partition: int, health: Health) -> None:
@@ -39,7 +41,7 @@ class Outbox:
         self._partition = partition
         self._health = health
         self._duty = f"worker reports {partition}"
-        self._shifts: dict[Shift, None] = {}
+        self._sessions: dict[OrgSession, None] = {}
         self._woken = asyncio.Event()
         self._unsent: deque[tuple[bytes, bytes]] = deque()
         self._sending_updates = False
@@ -47,14 +49,14 @@ class Outbox:
 
     @property
     def empty(self) -> bool:
-        return not (self._shifts or self._unsent)
+        return not (self._sessions or self._unsent)
 
     @property
-    def owes_outcomes(self) -> bool:
-        return self._sending_updates or any(shift.has_updates for shift in self._shifts)
+    def has_unsent_outcomes(self) -> bool:
+        return self._sending_updates or any(session.has_updates for session in self._sessions)
 
-    def wake(self, shift: Shift) -> None:
-        self._shifts[shift] = None
+    def wake(self, session: OrgSession) -> None:
+        self._sessions[session] = None
         self._woken.set()
 
     async def run(self) -> None:
@@ -72,10 +74,10 @@ class Outbox:
 
     def _collect(self) -> None:
         self._woken.clear()
-        shifts, self._shifts = self._shifts, {}
-        for shift in shifts:
-            key = shift.org.encode()
-            for message in shift.take_messages():
+        sessions, self._sessions = self._sessions, {}
+        for session in sessions:
+            key = session.org.encode()
+            for message in session.take_messages():
                 self._unsent.extend((key, value) for value in encode(message))
                 if isinstance(message, Report) and message.updates:
                     self._sending_updates = True
@@ -83,8 +85,8 @@ class Outbox:
                         UPDATES.labels(status).inc(count)
 
     async def _send(self, client: Any) -> None:
-        # One batch in flight: if a later one could pass it, a heartbeat would disown a run whose
-        # success was still on its way.
+        # Only one batch is in flight. If a later heartbeat overtook the report of a success, the
+        # scheduler would find the run missing from `holding`, and fail it as lost.
         while self._unsent:
             batch = client.create_batch()
             for key, value in self._unsent:
@@ -100,7 +102,7 @@ class Outbox:
 
 
 def encode(message: AnyWorkerMessage) -> Iterator[bytes]:
-    """As one record, or as several if it is a long report."""
+    """Encodes the message as one record, or as several if it is a report too long for one."""
     value = json.encode(message)
     if len(value) > MAX_REPORT_BYTES and isinstance(message, Report) and len(message.updates) > 1:
         half = len(message.updates) // 2

@@ -19,8 +19,8 @@ _FIRST_RETRY_SECONDS = 1
 _LAST_RETRY_SECONDS = 60
 
 
-class Keeper:
-    """Each agent has its own, so that a slow command holds up no other agent."""
+class AgentController:
+    """Each agent has its own controller, so that a slow command holds up no other agent."""
 
     def __init__(self, org: str, agent: str, driver: Driver) -> None:
         self._details = {"org": org, "agent": agent}
@@ -29,22 +29,22 @@ class Keeper:
         self._changed = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
-    def want(self, action: Action) -> None:
-        # A stop has dismissed the agent's workers, so a start must not find them still going and
-        # take that for success.
+    def request(self, action: Action) -> None:
+        # A pending stop is carried out even if a start follows it. The scheduler has dismissed the
+        # agent's workers, and a start that found them still exiting would start no new one.
         keep_stop = action == "start" and "stop" in self._steps
         self._steps = ["stop", "start"] if keep_stop else [action]
         self._changed.set()
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._work())
 
-    def let_go(self) -> None:
-        """Another replica is in charge. A step that has begun is finished, but not tried again."""
+    def release(self) -> None:
+        """Leaves the agent to another replica. A step that has begun finishes, with no retry."""
         self._steps = []
         self._changed.set()
 
     async def close(self, hurry: asyncio.Event) -> None:
-        self.let_go()
+        self.release()
         if self._task:
             hurried = asyncio.create_task(hurry.wait())
             await asyncio.wait([self._task, hurried], return_when=asyncio.FIRST_COMPLETED)

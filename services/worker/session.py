@@ -1,6 +1,6 @@
 """One org's side of the protocol, from a worker's joining until it leaves or is dismissed.
 
-No I/O: orders go in, and the messages to send come out.
+A session does no I/O: it is given the scheduler's orders, and is asked for the messages to send.
 """
 
 from collections.abc import Callable
@@ -19,41 +19,48 @@ from ...events.work import (
 )
 from .runner import Runner, Running
 
-_STAGES = ("delivery_queued", "delivering")
+# The statuses that an attempt passes through on its way. Every other status ends it.
+_INTERIM_STATUSES = ("delivery_queued", "delivering")
 
 
 @dataclass(frozen=True)
-class Offer:
+class Capacity:
     agent: str
     slots: int
     render_slots: int
 
 
-class Shift:
+class OrgSession:
     def __init__(
-        self, org: str, worker: str, offer: Offer, runner: Runner, wake: Callable[["Shift"], None]
+        self,
+        org: str,
+        worker: str,
+        capacity: Capacity,
+        runner: Runner,
+        wake: Callable[["OrgSession"], None],
     ) -> None:
         """`wake` is called whenever there is something to send."""
         self.org = org
         self.worker = worker
         self.ungranted: dict[Attempt, Assignment] = {}
         self.running: dict[Attempt, Running] = {}
-        self._offer = offer
+        self._capacity = capacity
         self._runner = runner
         self._wake = wake
         self._updates: list[Update] = []
         self._claims: list[Attempt] = []
-        # Attempts that the worker stopped of its own accord: its leaving fails them as lost.
+        # Attempts that the worker stopped with no order to. They are not reported as stopped,
+        # so that the scheduler fails them as lost when the worker leaves.
         self._abandoned: set[Attempt] = set()
-        self._joined = self._beat_due = self._leaving = self._over = False
+        self._joined = self._heartbeat_due = self._leaving = self._closed = False
         self._taking_work = True
         wake(self)
 
     @property
     def has_updates(self) -> bool:
-        return bool(self._updates) and not self._over
+        return bool(self._updates) and not self._closed
 
-    def obey(self, orders: Orders) -> None:
+    def apply(self, orders: Orders) -> None:
         ungranted, running = self.ungranted, self.running
         for attempt in orders.stop:
             ungranted.pop(attempt, None)
@@ -70,7 +77,7 @@ class Shift:
         stopped = set(orders.stop)
         start, report = self._runner.start, self.report
         for attempt in orders.grant:
-            # A grant takes the assignment away, so a second grant starts nothing.
+            # The assignment is removed here, so that a repeated grant starts nothing.
             if work := ungranted.pop(attempt, None):
                 started = start(self.org, work, report)
                 if isinstance(started, Update):
@@ -83,7 +90,7 @@ class Shift:
             self._wake(self)
 
     def report(self, update: Update) -> None:
-        if update.status not in _STAGES:
+        if update.status not in _INTERIM_STATUSES:
             attempt = (update.run_id, update.attempt)
             del self.running[attempt]
             if update.status == "stopped" and attempt in self._abandoned:
@@ -92,13 +99,14 @@ class Shift:
             self._wake(self)
         self._updates.append(update)
 
-    def beat(self) -> None:
-        self._beat_due = True
+    def request_heartbeat(self) -> None:
+        self._heartbeat_due = True
         self._wake(self)
 
     def drain(self) -> None:
-        self._offer = Offer(self._offer.agent, 0, 0)
-        self.beat()
+        """Offers no slots, so that the scheduler assigns nothing more."""
+        self._capacity = Capacity(self._capacity.agent, 0, 0)
+        self.request_heartbeat()
 
     def abandon(self) -> None:
         """Stops every run, and starts no more."""
@@ -110,8 +118,8 @@ class Shift:
             run.stop()
 
     def dismiss(self) -> None:
-        """The scheduler has written this worker off, so nothing more is worth saying."""
-        self._over = True
+        """Stops every run and sends nothing more: the scheduler has removed this worker."""
+        self._closed = True
         self.abandon()
 
     def leave(self) -> None:
@@ -120,23 +128,23 @@ class Shift:
         self._wake(self)
 
     def take_messages(self) -> list[AnyWorkerMessage]:
-        """They must reach the topic in this order, and before any that are taken later."""
+        """The caller must send these in order, and before any that a later call returns."""
         updates, claims, self._updates, self._claims = self._updates, self._claims, [], []
-        if self._over:
+        if self._closed:
             return []
-        org, worker, offer = self.org, self.worker, vars(self._offer)
+        org, worker, capacity = self.org, self.worker, vars(self._capacity)
         messages: list[AnyWorkerMessage] = []
         if not self._joined:
-            messages.append(Join(org=org, worker=worker, **offer))
+            messages.append(Join(org=org, worker=worker, **capacity))
         if updates or claims:
             messages.append(Report(org=org, worker=worker, updates=updates, claims=claims))
         if self._leaving:
             messages.append(Leave(org=org, worker=worker))
-        elif self._beat_due:
+        elif self._heartbeat_due:
             waiting = list(self.ungranted)
             holding = [*self.running, *waiting]
             messages.append(
-                Heartbeat(org=org, worker=worker, holding=holding, claims=waiting, **offer)
+                Heartbeat(org=org, worker=worker, holding=holding, claims=waiting, **capacity)
             )
-        self._joined, self._beat_due, self._over = True, False, self._leaving
+        self._joined, self._heartbeat_due, self._closed = True, False, self._leaving
         return messages

@@ -17,7 +17,7 @@ from ...infra.settings import Settings
 log = logging.getLogger(__name__)
 
 
-class Inbox:
+class OrderReader:
     def __init__(
         self,
         settings: Settings,
