@@ -1,7 +1,7 @@
 """Kafka clients, with the settings and deadlines that every role needs."""
 
 import asyncio
-import ssl
+import random
 import time
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
@@ -10,43 +10,73 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.protocol.metadata import MetadataRequest
 
-from .errors import OntickError, Unreachable
+from .errors import Unreachable
+from .kafka_security import security_options
 from .settings import Settings
 
 MAX_RECORD_BYTES = 8 * 1024 * 1024
 CONNECT_SECONDS = 5
+# By this time every bootstrap address has been tried, if none has answered.
+LAST_ADDRESS_SECONDS = 0.6
 
 
 def client_options(settings: Settings) -> dict[str, Any]:
-    """The address and credentials, as every aiokafka client takes them."""
-    options: dict[str, Any] = {
-        "bootstrap_servers": [server.strip() for server in settings.kafka.split(",")],
-        "security_protocol": settings.kafka_security_protocol,
-    }
-    if settings.kafka_security_protocol.endswith("SSL"):
-        options["ssl_context"] = _tls(settings)
-    if settings.kafka_security_protocol.startswith("SASL"):
-        if not (settings.kafka_username and settings.kafka_password):
-            raise OntickError("SASL needs kafka_username and kafka_password")
-        options["sasl_mechanism"] = settings.kafka_sasl_mechanism
-        options["sasl_plain_username"] = settings.kafka_username
-        options["sasl_plain_password"] = settings.kafka_password.get_secret_value()
-    return options
+    """The addresses and credentials, as every aiokafka client takes them."""
+    return {"bootstrap_servers": bootstrap_servers(settings), **security_options(settings)}
 
 
-def _tls(settings: Settings) -> ssl.SSLContext:
-    authority, certificate, key = (
-        settings.base_dir / path if path else None
-        for path in (settings.kafka_ca_file, settings.kafka_cert_file, settings.kafka_key_file)
+def bootstrap_servers(settings: Settings) -> list[str]:
+    return [server.strip() for server in settings.kafka.split(",") if server.strip()]
+
+
+async def with_answering_broker(settings: Settings) -> Settings:
+    """The settings with only a bootstrap address that answers now. Raises Unreachable.
+
+    aiokafka tries the addresses in turn, and waits a whole request time-out on one that accepts a
+    connection and never answers. A client learns of the other brokers from the one that it asks.
+    """
+    servers = bootstrap_servers(settings)
+    if len(servers) < 2:
+        return settings
+
+    async def answers(server: str, delay: float) -> str:
+        await asyncio.sleep(delay)
+        await _try_broker(settings, server)
+        return server
+
+    random.shuffle(servers)
+    tries = [
+        asyncio.create_task(answers(server, LAST_ADDRESS_SECONDS * place / len(servers)))
+        for place, server in enumerate(servers)
+    ]
+    try:
+        async with time_limit(settings):
+            for outcome in asyncio.as_completed(tries):
+                with suppress(KafkaError, OSError):
+                    return settings.model_copy(update={"kafka": await outcome})
+            raise KafkaConnectionError("none of the addresses answers")
+    finally:
+        for each in tries:
+            each.cancel()
+        await asyncio.gather(*tries, return_exceptions=True)
+
+
+async def _try_broker(settings: Settings, server: str, seconds: float = CONNECT_SECONDS) -> None:
+    ((host, port, _),) = collect_hosts([server])
+    connection = await create_conn(
+        host, port, request_timeout_ms=seconds * 1000, **security_options(settings)
     )
     try:
-        context = ssl.create_default_context(cafile=authority)
-        if certificate:
-            context.load_cert_chain(certificate, key)
-    except OSError as error:
-        raise OntickError(f"cannot load the TLS files for Kafka: {error}") from None
-    return context
+        await connection.send(MetadataRequest([]))
+    except KafkaConnectionError:
+        if settings.kafka_sasl_mechanism != "OAUTHBEARER":
+            raise
+        # aiokafka takes the broker's refusal of a token for success, until the next request.
+        raise KafkaConnectionError("the broker refused the OAuth token") from None
+    finally:
+        connection.close()
 
 
 @asynccontextmanager
@@ -67,28 +97,23 @@ async def time_limit(settings: Settings, seconds: float = CONNECT_SECONDS) -> As
         raise Unreachable(f"cannot reach Kafka at {settings.kafka} ({reason})") from error
 
 
-reaching = time_limit
-
-
 async def _handshake_failure(settings: Settings) -> str | None:
     """aiokafka says only "Unable to bootstrap" for a wrong password or an unknown certificate."""
-    options = client_options(settings)
-    host, port, _ = collect_hosts(options.pop("bootstrap_servers"))[0]
     try:
-        connection = await create_conn(host, port, request_timeout_ms=2000, **options)
+        await _try_broker(settings, bootstrap_servers(settings)[0], seconds=2)
     except (KafkaError, OSError) as error:
         return str(error)
-    connection.close()
     return None
 
 
 async def close(closing: Awaitable[object], seconds: float = 2) -> None:
-    """With the broker down, a client's stop() can hang for ever.
+    """Waits a limited time for a client to stop, because with the broker down it may never do so.
 
-    It can also raise the CancelledError of one of its own tasks, which would end the caller's.
+    Stopping can also raise the CancelledError of one of the client's own tasks. That is swallowed
+    here, or it would end the caller's task too.
     """
     outcome = asyncio.gather(closing, return_exceptions=True)
-    # Nobody else reads it if the caller is cancelled, and asyncio would log that as an error.
+    # If the caller is cancelled nobody reads the outcome, and asyncio would log that as an error.
     outcome.add_done_callback(lambda _: outcome.exception())
     with suppress(TimeoutError):
         await asyncio.wait_for(outcome, seconds)
@@ -106,7 +131,8 @@ async def producer(settings: Settings, **options: Any) -> AsyncIterator[AIOKafka
         "max_request_size": MAX_RECORD_BYTES,
         "request_timeout_ms": 10_000,
     }
-    client = AIOKafkaProducer(**client_options(settings), **defaults | options)
+    connection = client_options(await with_answering_broker(settings))
+    client = AIOKafkaProducer(**connection, **defaults | options)
     try:
         async with time_limit(settings, 30 if "transactional_id" in options else CONNECT_SECONDS):
             await client.start()
@@ -115,7 +141,7 @@ async def producer(settings: Settings, **options: Any) -> AsyncIterator[AIOKafka
         try:
             await close(client.stop())
         finally:
-            # Cut short, stop() leaves the sender retrying: its stale batch would arrive some day.
+            # If stop() timed out, the sender is still retrying, and could deliver a stale batch.
             await close(client._sender.close(), seconds=0.1)
             await close(client.client.close())
 
@@ -129,14 +155,15 @@ async def consumer(settings: Settings, **options: Any) -> AsyncIterator[AIOKafka
         "auto_offset_reset": "earliest",
         "request_timeout_ms": 15_000,
     }
-    client = AIOKafkaConsumer(**client_options(settings), **defaults | options)
+    connection = client_options(await with_answering_broker(settings))
+    client = AIOKafkaConsumer(**connection, **defaults | options)
     try:
         async with time_limit(settings):
             await client.start()
         yield client
     finally:
         await close(client.stop())
-        # Cut short, stop() leaves the connections open.
+        # If stop() timed out, the connections are still open.
         await close(client._client.close())
 
 

@@ -1,12 +1,13 @@
 """Settings: `ontick.toml`, under the local stack's env file, under the environment."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, SecretStr, ValidationError, model_validator
+from pydantic import AfterValidator, Field, HttpUrl, SecretStr, ValidationError, model_validator
 
 from ..events.fields import Id, Model, Name, OneOrMany
 from ..events.mistakes import mistakes
@@ -53,6 +54,12 @@ class OrgSection(Model):
 _Shared = TypeVar("_Shared", Connection, Destination, ElasticAgent)
 
 
+def _name_value_pairs(text: str) -> str:
+    if not all(re.fullmatch(r" *[A-Za-z]+=[ -~]+", pair) for pair in text.split(",")):
+        raise ValueError("must be name=value pairs, with commas between")
+    return text
+
+
 class Settings(Model):
     """Each plain field can also be set as ONTICK_<FIELD>."""
 
@@ -62,7 +69,7 @@ class Settings(Model):
     org: Id = "default"
     actor: Name = "admin"
     tick_seconds: Annotated[float, Field(ge=0.05, le=10)] = 1
-    # Both apply when the topics are first made. Replication defaults to three, brokers permitting.
+    # Both apply when the topics are first made. Replication defaults to 3, or 1 on one broker.
     partitions: Annotated[int, Field(ge=1, le=1024)] = 4
     replication: Annotated[int, Field(ge=1)] | None = None
     # The fewest events between two snapshots of a partition.
@@ -71,9 +78,14 @@ class Settings(Model):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
-    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = (
+        "PLAIN"
+    )
     kafka_username: str | None = None
     kafka_password: SecretStr | None = None
+    kafka_oauth_url: HttpUrl | None = None
+    kafka_oauth_scope: str | None = None
+    kafka_oauth_extensions: Annotated[str, AfterValidator(_name_value_pairs)] | None = None
     kafka_ca_file: Path | None = None
     kafka_cert_file: Path | None = None
     kafka_key_file: Path | None = None

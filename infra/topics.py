@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import Any
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import (
+    InvalidReplicationFactorError,
     KafkaConnectionError,
     NodeNotReadyError,
     TopicAlreadyExistsError,
@@ -18,11 +18,18 @@ from aiokafka.errors import (
 from aiokafka.partitioner import murmur2
 
 from .errors import OntickError
-from .kafka import MAX_RECORD_BYTES, client_options, close, time_limit
+from .kafka import (
+    MAX_RECORD_BYTES,
+    bootstrap_servers,
+    client_options,
+    close,
+    time_limit,
+    with_answering_broker,
+)
 from .settings import Settings
 
-# Days that each topic is kept; None is for ever. None is compacted: aiokafka cannot read the empty
-# control batches that compaction leaves in a transactional topic.
+# Days that each topic is kept, where None is for ever. No topic may be compacted: aiokafka cannot
+# read the empty control batches that compaction leaves in a transactional topic.
 RETENTION_DAYS = {
     "commands": 7,
     "results": 7,
@@ -36,6 +43,20 @@ RETENTION_DAYS = {
     # What the notifier has sent. It must outlive the notifications themselves.
     "receipts": 35,
 }
+# Only the scheduler writes these, in transactions. The events must come first: hung transactions
+# are ended in this order.
+TRANSACTIONAL = (
+    "events",
+    "results",
+    "run-status",
+    "notifications",
+    "work",
+    "provisioning",
+    "dead-letters",
+)
+# This topic exists only while `ontick restore` fills the cluster.
+RESTORING = "restoring"
+FULL_REPLICATION = 3
 
 
 @dataclass(frozen=True)
@@ -58,21 +79,35 @@ def _hash(org: str) -> int:
     return int(murmur2(org.encode())) & 0x7FFFFFFF
 
 
-async def open_topics(settings: Settings) -> Topics:
-    """Makes the topics that are missing, and checks the rest. Raises OntickError."""
+async def open_topics(settings: Settings, *, restoring: bool = False) -> Topics:
+    """Makes the topics that are missing, and waits for their leaders. Raises OntickError.
+
+    Only `ontick restore` itself, which passes `restoring`, may use a cluster that it is filling.
+    """
     names = {f"{settings.prefix}.{topic}": topic for topic in RETENTION_DAYS}
     async with admin_client(settings) as admin, time_limit(settings, seconds=60):
         while True:
             # Asking for all topics, unlike asking by name, cannot create one by accident.
-            visible = await _from_any_broker(admin.describe_topics)
-            found = {
-                each["topic"]: each["partitions"] for each in visible if each["topic"] in names
+            visible = {
+                each["topic"]: each["partitions"]
+                for each in await from_any_broker(admin.describe_topics)
             }
-            missing = names.keys() - found.keys()
+            if f"{settings.prefix}.{RESTORING}" in visible and not restoring:
+                raise OntickError(
+                    "a restore of this cluster is under way or was interrupted: "
+                    "let it end, or run `ontick restore` again"
+                )
+            found = {name: visible[name] for name in names if name in visible}
+            missing = {name: names[name] for name in names if name not in found}
             events = found.get(f"{settings.prefix}.events")
             count = len(events) if events else settings.partitions
             if missing:
-                await _create(admin, settings, {name: names[name] for name in missing}, count)
+                # A topic that is added later gets as many replicas as the events have.
+                like_events = len(events[0]["replicas"]) if events else None
+                replicas = settings.replication or like_events
+                # Another process may be making them at the same moment.
+                with suppress(TopicAlreadyExistsError):
+                    await _create(admin, settings, missing, count, replicas)
             elif all(part["leader"] >= 0 for parts in found.values() for part in parts):
                 break
             await asyncio.sleep(0.1)
@@ -85,22 +120,9 @@ async def open_topics(settings: Settings) -> Topics:
     return Topics(settings.prefix, count)
 
 
-async def check_log_time(settings: Settings, topics: Topics) -> None:
-    """The scheduler takes its time from the commands topic, so producers must not set it."""
-    key, name = "message.timestamp.type", topics.name("commands")
-    async with admin_client(settings) as admin, time_limit(settings):
-        resource = ConfigResource(ConfigResourceType.TOPIC, name, {key: None})
-        (response,) = await _from_any_broker(lambda: admin.describe_configs([resource]))
-    code, message, _, _, entries = response.resources[0]
-    if code:
-        raise OntickError(f"cannot read the settings of {name}: {message}")
-    if entries[0][1] != "LogAppendTime":
-        raise OntickError(f"{name} must have {key}=LogAppendTime")
-
-
 @asynccontextmanager
 async def admin_client(settings: Settings) -> AsyncIterator[Any]:
-    admin = AIOKafkaAdminClient(**client_options(settings))
+    admin = AIOKafkaAdminClient(**client_options(await with_answering_broker(settings)))
     try:
         async with time_limit(settings):
             await admin.start()
@@ -109,7 +131,7 @@ async def admin_client(settings: Settings) -> AsyncIterator[Any]:
         await close(admin.close())
 
 
-async def _from_any_broker(ask: Callable[[], Awaitable[Any]]) -> Any:
+async def from_any_broker(ask: Callable[[], Awaitable[Any]]) -> Any:
     """The admin client asks one broker at random, and gives up if that one has just died."""
     for _ in range(20):
         with suppress(NodeNotReadyError, KafkaConnectionError):
@@ -118,12 +140,36 @@ async def _from_any_broker(ask: Callable[[], Awaitable[Any]]) -> Any:
     return await ask()
 
 
-async def _create(admin: Any, settings: Settings, topics: dict[str, str], partitions: int) -> None:
-    brokers = len((await _from_any_broker(admin.describe_cluster))["brokers"])
-    replication = settings.replication or min(3, brokers)
+async def _default_replication(admin: Any, settings: Settings, name: str) -> int:
+    """Three, or one if the cluster is a single broker. Anything between must be asked for."""
+
+    async def possible(replicas: int) -> bool:
+        # Kafka's answer counts the brokers that are stopped, which its metadata leaves out.
+        response = await admin.create_topics([NewTopic(name, 1, replicas)], validate_only=True)
+        code = response.topic_errors[0][1]
+        if code == TopicAlreadyExistsError.errno:
+            raise TopicAlreadyExistsError
+        return bool(code != InvalidReplicationFactorError.errno)
+
+    if await possible(FULL_REPLICATION):
+        return FULL_REPLICATION
+    brokers = 2 if await possible(2) else 1
+    if brokers == len(bootstrap_servers(settings)) == 1:
+        return 1
+    raise OntickError(
+        f"Kafka at {settings.kafka} has {brokers} of the {FULL_REPLICATION} brokers that ontick's "
+        "topics need, and a topic keeps the replicas that it is made with. Start the other "
+        f"brokers, or set replication = {brokers} if there are no more"
+    )
+
+
+async def _create(
+    admin: Any, settings: Settings, topics: dict[str, str], partitions: int, replicas: int | None
+) -> None:
+    replicas = replicas or await _default_replication(admin, settings, next(iter(topics)))
     response = await admin.create_topics(
         [
-            NewTopic(name, partitions, replication, topic_configs=_configs(topic, replication))
+            NewTopic(name, partitions, replicas, topic_configs=topic_configs(topic, replicas))
             for name, topic in topics.items()
         ]
     )
@@ -133,7 +179,7 @@ async def _create(admin: Any, settings: Settings, topics: dict[str, str], partit
             raise OntickError(f"cannot create {name}: {for_code(code).__name__} {message[0] or ''}")
 
 
-def _configs(topic: str, replication: int) -> dict[str, str]:
+def topic_configs(topic: str, replication: int) -> dict[str, str]:
     days = RETENTION_DAYS[topic]
     configs = {
         "cleanup.policy": "delete",

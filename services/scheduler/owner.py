@@ -19,7 +19,7 @@ from .ownership import Ownership
 from .restore import restore
 from .snapshotter import Snapshotter
 from .ticker import Ticker
-from .transaction import fencing_writer
+from .transaction import TransactionWriter, fencing_writer
 
 log = logging.getLogger(__name__)
 
@@ -100,16 +100,17 @@ class PartitionOwner:
                     "events_replayed": restored.events_since_snapshot,
                 }
                 log.info("partition restored", extra=details)
-                await self._work(ownership)
+                await self._work(ownership, writer)
             finally:
                 self.ownership = None
                 self._ticker.remove(number, ownership.clock)
                 self.buffer.close()
                 snapshotter.cancel()
 
-    async def _work(self, ownership: Ownership) -> None:
+    async def _work(self, ownership: Ownership, writer: TransactionWriter) -> None:
         alerted: tuple[str | None, float] = (None, 0)
         while not self._stopping:
+            writer.hung.check()
             await ownership.process_batch()
             self._beat()
             reason = ownership.unready_reason()

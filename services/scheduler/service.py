@@ -7,9 +7,11 @@ from contextlib import suppress
 from prometheus_client import REGISTRY
 
 from ...infra.errors import OntickError
+from ...infra.kafka import with_answering_broker
 from ...infra.runtime import Lifecycle
 from ...infra.settings import Settings
-from ...infra.topics import check_log_time, open_topics
+from ...infra.topic_checks import check_topics
+from ...infra.topics import open_topics
 from .app import make_app
 from .gauges import PartitionGauges
 from .owners import PartitionOwners
@@ -24,10 +26,10 @@ async def run_scheduler(settings: Settings, life: Lifecycle) -> None:
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
     topics = await open_topics(settings)
-    await check_log_time(settings, topics)
+    await check_topics(settings, topics)
     ticker = Ticker(settings, topics)
     owners = PartitionOwners(settings, topics, life, ticker)
-    app = make_app(settings, topics, owners)
+    app = make_app(await with_answering_broker(settings), topics, owners)
     gauges = PartitionGauges(owners.by_partition)
     REGISTRY.register(gauges)
     ticking, starting = asyncio.create_task(ticker.run()), asyncio.create_task(app.start())

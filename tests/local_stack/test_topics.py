@@ -5,12 +5,13 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from ontick.infra.kafka import consumer, producer
-from ontick.infra.topics import check_log_time, open_topics
+from ontick.infra.topic_checks import check_topics
+from ontick.infra.topics import open_topics
 
 
 async def test_topics_keep_the_partitions_they_were_made_with(stack):
     topics = await open_topics(stack.settings)
-    await check_log_time(stack.settings, topics)
+    await check_topics(stack.settings, topics)
     stack.env["ONTICK_PARTITIONS"] = "7"
     assert (await open_topics(stack.settings)).partitions == topics.partitions == 2
 
