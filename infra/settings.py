@@ -74,6 +74,8 @@ class Settings(Model):
     replication: Annotated[int, Field(ge=1)] | None = None
     # The fewest events between two snapshots of a partition.
     snapshot_events: Annotated[int, Field(ge=1)] = 50_000
+    # How long PostgreSQL keeps history. None keeps all of it.
+    history_days: Annotated[int, Field(ge=1, le=36_600)] | None = None
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
