@@ -1,19 +1,12 @@
-"""Records a log with every type of event, for later versions to replay.
+"""A short life of one org, played on the core, in which every type of event occurs."""
 
-    PYTHONPATH=tests python -m support.recorder tests/scheduler/recorded/NAME
-
-Add a recording when an event or the snapshot gains something. Never change an existing one.
-"""
-
-import sys
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from zlib import crc32
 
 from msgspec import json
 
 from ontick.events import intake
-from ontick.events.log import CommandsLost, Position
+from ontick.events.log import CommandsLost, Position, Upgraded
 from ontick.events.quality import ColumnProfile, QualityReport, RuleResult
 from ontick.events.work import Heartbeat, Join, Leave, Report, Update
 from ontick.services.scheduler.core.output import Output
@@ -32,7 +25,7 @@ QUALITY = QualityReport(
 class Recorder:
     def __init__(self):
         self.core, self.now = Partition(), datetime(2026, 11, 2, 9, 0, 30, tzinfo=UTC)
-        self.files = {"events": [], "run-status": []}
+        self.files = {"events": [], "run-status": [], "announcements": []}
         self.snapshot = self.manifest = None
 
     def feed(self, item, *extra_entries):
@@ -42,6 +35,7 @@ class Recorder:
         if entries := [*out.entries, *extra_entries]:
             self.files["events"] += map(json.encode, [*entries, position])
         self.files["run-status"] += map(json.encode, out.statuses)
+        self.files["announcements"] += map(json.encode, out.announcements())
 
     def send(self, command_type, **fields):
         body = {"type": command_type, "actor": "ana@example.com", **fields}
@@ -73,8 +67,11 @@ class Recorder:
         self.send("job.run", job_id=job_id)
         self.work(job_id, *statuses, **findings)
 
+    def state(self):
+        return b"".join(freeze(self.core))
+
     def take_snapshot(self):
-        events, self.snapshot = self.files["events"], b"".join(freeze(self.core))
+        events, self.snapshot = self.files["events"], self.state()
         anchor = Anchor(len(events) - 1, crc32(events[-1]))
         self.manifest = SnapshotManifest(
             id="recorded", at=self.now, anchor=anchor, first_offset=0, checksum=crc32(self.snapshot)
@@ -110,6 +107,7 @@ def schedules(r):
     r.put("often", **TASK, cron="* * * * *", retries=1, retry_delay_seconds=10, overlap="skip")
     r.put("slow", **TASK, cron="* * * * *", late_after_seconds=20, overlap="skip")
     r.put("bad", **TASK, cron="0 0 30 2 *")
+    r.send("job.put", job={"id": "imported", **TASK, "cron": "0 0 L * *"}, legacy=True)
     r.wait(10)
     r.work("often", "failed", error="boom")
     r.wait(20)
@@ -129,7 +127,7 @@ def schedules(r):
     r.send("job.delete", job_id="often")
 
 
-def troubles(r):
+def mishaps(r):
     r.send("agent.put", agent={"id": "east", "kind": "elastic", "idle_timeout_seconds": 10})
     r.put("far", **TASK, agent="east")
     r.send("job.run", job_id="far")
@@ -149,6 +147,7 @@ def troubles(r):
     r.wait(10)
     r.send("org.put", settings={"licensed": False})
     r.send("job.run", job_id="sales", full_refresh=True)
+    r.feed(Leave(**WORKER))
 
 
 def _first_notification(r):
@@ -159,17 +158,9 @@ def _first_notification(r):
 
 def record():
     r = Recorder()
+    r.files["events"].append(json.encode(Upgraded(at=r.now)))
     r.feed(Join(**WORKER, agent="default", slots=10))
     r.wait(10)
-    for part in (warehouse, schedules, troubles):
+    for part in (warehouse, schedules, mishaps):
         part(r)
     return r
-
-
-if __name__ == "__main__":
-    folder, made = Path(sys.argv[1]), record()
-    folder.mkdir(parents=True)
-    for name, lines in made.files.items():
-        (folder / f"{name}.jsonl").write_bytes(b"\n".join(lines) + b"\n")
-    (folder / "snapshot.jsonl").write_bytes(made.snapshot)
-    (folder / "manifest.json").write_bytes(json.encode(made.manifest) + b"\n")
