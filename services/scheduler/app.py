@@ -42,7 +42,7 @@ def make_app(settings: Settings, topics: Topics, owners: PartitionOwners) -> App
         env={},
     )
     app.client_options = client_options(settings)
-    app.cursors = owners.cursors
+    app.cursors, app.declined = owners.cursors, owners.declined
 
     async def schedule(stream: Any) -> None:
         async for event in stream.noack().events():

@@ -7,6 +7,7 @@ import time
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
+from ...events.versions import NewerFormat
 from ...infra.errors import OntickError
 from ...infra.health import Health
 from ...infra.settings import Settings
@@ -65,6 +66,9 @@ class PartitionOwner:
         try:
             await self._serve()
             return
+        except NewerFormat:
+            # Trying again cannot help, so PartitionOwners hands the partition over.
+            raise
         except Fault as fault:
             metrics.FAULTS.inc()
             log.exception("the core raised", extra=details | {"org": fault.org})

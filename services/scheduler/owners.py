@@ -2,12 +2,15 @@
 
 A rebalance revokes every partition and then hands most of them back. Their owners carry on with
 the state that they have: if another replica had one meanwhile, its next commit is fenced.
+
+A partition that a newer release has written is declined, and the group gives it to another replica.
 """
 
 import asyncio
 import logging
 import time
 
+from ...events.versions import NewerFormat
 from ...infra.runtime import Lifecycle
 from ...infra.settings import Settings
 from ...infra.topics import Topics
@@ -23,6 +26,7 @@ _GROUP = "scheduler group"
 class PartitionOwners:
     def __init__(self, settings: Settings, topics: Topics, life: Lifecycle, ticker: Ticker) -> None:
         self.by_partition: dict[int, PartitionOwner] = {}
+        self.declined: set[int] = set()
         self._settings, self._topics, self._life, self._ticker = settings, topics, life, ticker
         self._tasks: dict[PartitionOwner, asyncio.Task[None]] = {}
         self._assigned = asyncio.Event()
@@ -66,10 +70,21 @@ class PartitionOwners:
                 self._settings, self._topics, number, self._life.health, self._ticker
             )
             self.by_partition[number] = owner
-            self._tasks[owner] = asyncio.create_task(owner.run(self._assigned))
+            self._tasks[owner] = asyncio.create_task(self._run(number, owner))
             self._tasks[owner].add_done_callback(lambda _, owner=owner: self._tasks.pop(owner))  # type: ignore[misc]
         self._assigned.set()
         self._life.health.ready(_GROUP)
+
+    async def _run(self, number: int, owner: PartitionOwner) -> None:
+        try:
+            await owner.run(self._assigned)
+        except NewerFormat as error:
+            reason = f"partition {number} is left to a newer replica, so upgrade this one: {error}"
+            log.error(reason)
+            self._life.health.unready(f"scheduler handover {number}", reason)
+            self.declined.add(number)
+            # The task is canceled when the group takes the partition away.
+            await asyncio.Event().wait()
 
     async def stop(self, seconds: float) -> None:
         """Gives the owners `seconds` to finish their transactions, and then cancels them."""

@@ -9,7 +9,7 @@ from zlib import crc32
 
 from aiokafka import TopicPartition
 
-from ...events.log import CommandsLost
+from ...events.log import VERSION, CommandsLost, Upgraded
 from ...events.times import EPOCH
 from ...infra.kafka import consumer, time_limit
 from ...infra.settings import Settings
@@ -45,6 +45,7 @@ class Ownership:
         self._settings, self._topics, self._number = settings, topics, number
         self._writer, self._snapshotter, self._faults = writer, snapshotter, faults
         self._position_due = 0.0
+        self._log_version = restored.log_version
         # Gaps in the commands before this offset have been checked, and are not deleted records.
         self._checked_until = 0
         # Deleted commands that have yet to be recorded: the first offset, and the one after.
@@ -103,6 +104,9 @@ class Ownership:
         return CommandBatch(self._topics, self._number, self.core, self.clock, self._faults)
 
     async def _commit(self, batch: CommandBatch) -> None:
+        if self._log_version != VERSION:
+            entries, self._log_version = batch.out.entries, VERSION
+            entries.insert(0, Upgraded(at=entries[0].at if entries else self.core.now))
         records = batch.records_to_commit(self.next_offset, self.core.now)
         with metrics.COMMITS.time():
             offsets = await self._writer.commit(records)

@@ -7,11 +7,13 @@ from typing import Any
 
 from msgspec import Raw, Struct, json, structs
 
+from ...events.log import VERSION
+from ...events.versions import Upcasts, upcast
 from .core.partition import Partition
 from .core.state import Facts, Job, Org, Remembered, Run
 
-# Raise it when the state's meaning changes. A snapshot of another version is passed over.
-VERSION = 1
+# Each is applied to one line. Version 2 only added fields with defaults, so there is none yet.
+UPCASTS: Upcasts = {}
 _PART_SIZE = 2000
 
 
@@ -54,11 +56,11 @@ def _lines(orgs: list[tuple[Raw, dict[str, Any]]]) -> Iterator[bytes]:
 
 
 class Thaw:
-    """Rebuilds the orgs from the lines' bytes, cut anywhere. Raises ValueError or KeyError."""
+    """Rebuilds the orgs from a snapshot's bytes, which may be fed in pieces of any size."""
 
-    def __init__(self, only_org: str | None = None) -> None:
+    def __init__(self, only_org: str | None = None, version: int = VERSION) -> None:
         self.orgs: dict[str, Org] = {}
-        self._only_org = only_org
+        self._only_org, self._version = only_org, version
         self._org: Org | None = None
         self._rest = b""
 
@@ -66,7 +68,7 @@ class Thaw:
         *lines, self._rest = (self._rest + data).split(b"\n")
         for line in lines:
             if self._org is not None or line.startswith(b'{"facts"'):
-                self._add(_PART.decode(line))
+                self._add(_PART.decode(upcast(line, self._version, UPCASTS)))
 
     def _add(self, part: _Part) -> None:
         if part.facts is not None:
@@ -77,7 +79,8 @@ class Thaw:
         if org is None:
             return
         for job in part.jobs:
-            # As decoded, each would keep its own copy of its owner, and the whole line alive.
+            # As decoded, a job has its own copy of its owner's name, and its definition is a view
+            # that would keep the whole line in memory.
             job.owner, job.definition = sys.intern(job.owner), job.definition.copy()
             org.add_job(job)
         for run in part.runs:

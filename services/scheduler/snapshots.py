@@ -1,28 +1,30 @@
-"""Snapshots on their topic: chunks, then a manifest. Any doubt about one means a full replay."""
+"""Snapshots on their topic: chunks, then a manifest. One that is in doubt is passed over."""
 
 import asyncio
 import logging
 import secrets
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
 from zlib import crc32
 
 from aiokafka import TopicPartition
-from msgspec import DecodeError, Struct, json
+from msgspec import Struct, json
 
+from ...events.log import VERSION
 from ...infra.kafka import producer, read_range
 from ...infra.settings import Settings
 from .core.state import Org
-from .snapshot_format import VERSION, Thaw
+from .snapshot_format import Thaw
 
 log = logging.getLogger(__name__)
 
 CHUNK_BYTES = 512 * 1024
 _MANIFEST_KEY = b"manifest"
-# How many unfinished snapshots and stray records may lie after the newest manifest.
-_MAX_STEPS_BACK = 20
+# How far back a sound snapshot is looked for. A manifest, a snapshot's chunks and a stray record
+# are one step each.
+_MAX_STEPS_BACK = 40
 
 
 class Anchor(Struct, frozen=True):
@@ -73,45 +75,55 @@ def _chunks(lines: Iterator[bytes]) -> Iterator[bytes]:
     yield bytes(buffer)
 
 
-async def load(
-    client: Any, place: TopicPartition, only_org: str | None = None
-) -> tuple[SnapshotManifest, dict[str, Org]] | None:
-    """The newest snapshot, if there is one and it is sound."""
+async def manifests(
+    client: Any, place: TopicPartition
+) -> AsyncIterator[tuple[SnapshotManifest, int]]:
+    """The latest manifests, newest first, each with its offset."""
     start = (await client.beginning_offsets([place]))[place]
-    end = (await client.end_offsets([place]))[place]
-    try:
-        found = await _newest_manifest(client, place, start, end)
-        if found is None:
-            return None
-        manifest, offset = found
-        if manifest.v != VERSION or not start <= manifest.first_offset < offset:
-            raise ValueError("it is of another version, or its first chunks are gone")
-        thaw, checksum, prefix = Thaw(only_org), 0, f"{manifest.id}/".encode()
-        async for record in read_range(client, place, manifest.first_offset, offset):
-            if (record.key or b"").startswith(prefix) and record.value:
-                checksum = crc32(record.value, checksum)
-                thaw.feed(record.value)
-        if checksum != manifest.checksum:
-            raise ValueError("its checksum is wrong")
-    except (DecodeError, ValueError, KeyError) as error:
-        details = {"partition": place.partition, "reason": str(error)}
-        log.warning("passing over a snapshot", extra=details)
-        return None
-    return manifest, thaw.orgs
-
-
-async def _newest_manifest(
-    client: Any, place: TopicPartition, start: int, end: int
-) -> tuple[SnapshotManifest, int] | None:
-    offset = end - 1
+    offset = (await client.end_offsets([place]))[place] - 1
     for _ in range(_MAX_STEPS_BACK):
         if offset < start:
             break
         for record in [each async for each in read_range(client, place, offset, offset + 1)]:
-            if record.key == _MANIFEST_KEY:
-                return json.decode(record.value or b"", type=SnapshotManifest), offset
-            # A chunk's key says how many more of its snapshot lie before it.
-            with suppress(ValueError):
-                offset -= max(0, int((record.key or b"").partition(b"/")[2]))
+            if record.key != _MANIFEST_KEY:
+                # A chunk's key says how many more chunks of its snapshot lie before it.
+                with suppress(ValueError):
+                    offset -= max(0, int((record.key or b"").partition(b"/")[2]))
+                continue
+            try:
+                manifest = json.decode(record.value or b"", type=SnapshotManifest)
+            except ValueError as error:
+                pass_over(place, f"its manifest is unreadable: {error}")
+                continue
+            if start <= manifest.first_offset < offset:
+                yield manifest, offset
+            else:
+                pass_over(place, "its first chunks are gone")
         offset -= 1
-    return None
+
+
+async def load(
+    client: Any, place: TopicPartition, manifest: SnapshotManifest, end: int, only_org: str | None
+) -> dict[str, Org] | None:
+    """The orgs in the snapshot whose manifest is at offset `end`, if it is sound."""
+    if manifest.v > VERSION:
+        pass_over(place, f"it is in format {manifest.v}, which is newer than {VERSION}")
+        return None
+    reader, checksum, prefix = Thaw(only_org, manifest.v), 0, f"{manifest.id}/".encode()
+    async for record in read_range(client, place, manifest.first_offset, end):
+        if (record.key or b"").startswith(prefix) and record.value:
+            checksum = crc32(record.value, checksum)
+            try:
+                reader.feed(record.value)
+            # The checksum is known only at the end, and damaged state can raise anything.
+            except Exception as error:
+                pass_over(place, f"it is damaged: {error!r}")
+                return None
+    if checksum != manifest.checksum:
+        pass_over(place, "its checksum is wrong")
+        return None
+    return reader.orgs
+
+
+def pass_over(place: TopicPartition, reason: str) -> None:
+    log.warning("passing over a snapshot", extra={"partition": place.partition, "reason": reason})

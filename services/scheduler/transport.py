@@ -8,13 +8,13 @@ from typing import Any
 
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from aiokafka.errors import IllegalStateError, KafkaError
 from faust.app import base
 from faust.tables.manager import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import ConsumerMessage
 
+from ...infra.handover import HandoverAssignor
 from ...infra.kafka import close
 from .command_buffer import Cursor, Fetched
 
@@ -32,6 +32,8 @@ class App(faust.App):
     client_options: dict[str, Any]
     # Each owned partition's cursor, or None while it wants nothing.
     cursors: Callable[[], dict[int, Cursor | None]]
+    # The partitions that the group must give to other replicas.
+    declined: set[int]
 
     class BootStrategy(base.BootStrategy):
         # Faust's producer would write outside the transaction.
@@ -54,11 +56,12 @@ class Tables(TableManager):
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         app: Any = self.app
+        self._assignor = HandoverAssignor()
         return AIOKafkaConsumer(
             **app.client_options,
             client_id="ontick-scheduler",
             group_id=app.conf.id,
-            partition_assignment_strategy=[RoundRobinPartitionAssignor],
+            partition_assignment_strategy=[self._assignor],
             isolation_level="read_committed",
             enable_auto_commit=False,
             # For a position that has been deleted. The owner notices the gap, and records it.
@@ -76,6 +79,9 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         await close(super().on_thread_stop(), seconds=4)
         if self._consumer is not None:
             await close(self._consumer._client.close())
+
+    async def decline(self, partition: int) -> None:
+        self._assignor.decline(self._ensure_consumer(), partition)
 
     async def fetch(self, cursors: dict[Any, Cursor], seconds: float) -> dict[Any, list[Fetched]]:
         consumer = self._ensure_consumer()
@@ -109,6 +115,8 @@ class _Consumer(driver.Consumer):
         app: Any = self.app
         thread: Any = self._thread
         owned = app.cursors()
+        for partition in app.declined & owned.keys():
+            await thread.call_thread(thread.decline, partition)
         cursors = {
             TopicPartition(*each): cursor
             for each in active_partitions

@@ -1,4 +1,6 @@
-"""A snapshot is only ever a shortcut: with any doubt about it, the events are replayed."""
+"""A snapshot is only ever a shortcut: one that is in doubt gives way to the one before it."""
+
+from zlib import crc32
 
 import pytest
 from aiokafka.admin import RecordsToDelete
@@ -43,7 +45,7 @@ async def truncate(stack, topic, offset):
         await admin.delete_records({await log.home(stack, topic): RecordsToDelete(offset)})
 
 
-async def test_a_snapshot_is_used_only_while_it_is_sound(stack, snapshotted):
+async def test_a_snapshot_is_used_only_while_it_is_sound(stack, snapshotted, caplog):
     used, state = await restored(stack)
     assert used
     place = await log.home(stack, "snapshots")
@@ -65,10 +67,17 @@ async def test_a_snapshot_is_used_only_while_it_is_sound(stack, snapshotted):
         manifest | {"anchor": manifest["anchor"] | {"offset": 10**9}},
     ):
         await log.publish(stack, place, damaged, key=b"manifest")
-        assert await restored(stack) == (False, state), damaged
+        caplog.clear()
+        assert await restored(stack) == (True, state), damaged
+        assert "passing over a snapshot" in caplog.text
 
-    await log.publish(stack, place, manifest, key=b"manifest")
+    # A whole snapshot, with the right checksum, that cannot be read.
+    chunk = b'{"facts":["default"]}\n{"runs":[7]}\n'
+    first = await log.publish(stack, place, chunk, key=b"odd/0")
+    odd = manifest | {"id": "odd", "first_offset": first, "checksum": crc32(chunk)}
+    await log.publish(stack, place, odd, key=b"manifest")
     assert await restored(stack) == (True, state)
+
     await truncate(stack, "snapshots", manifest["first_offset"] + 1)
     assert await restored(stack) == (False, state)
 
