@@ -11,10 +11,12 @@ from typing import Any
 
 from aiokafka import ConsumerRebalanceListener, TopicPartition
 from aiokafka.errors import IllegalStateError, KafkaError
-from msgspec import DecodeError, json
+from msgspec import json
 
+from ...events.versions import NewerFormat, RecordReader
 from ...events.work import Provision
 from ...infra.errors import Unreachable
+from ...infra.handover import HandoverAssignor
 from ...infra.kafka import consumer, time_limit
 from ...infra.runtime import Lifecycle
 from ...infra.settings import Settings
@@ -25,7 +27,7 @@ from .drivers import driver_for
 log = logging.getLogger(__name__)
 
 _DUTY = "provisioner"
-_PROVISION = json.Decoder(Provision)
+_PROVISION = RecordReader(json.Decoder(Provision))
 
 
 async def run_provisioner(settings: Settings, life: Lifecycle) -> None:
@@ -63,6 +65,8 @@ class _Provisioner(ConsumerRebalanceListener):  # type: ignore[misc]
         self._controllers: dict[tuple[str, str], AgentController] = {}
         self._backlogs: dict[TopicPartition, _Backlog] = {}
         self._assigned = False
+        self._assignor = HandoverAssignor()
+        self._declined: set[TopicPartition] = set()
 
     def on_partitions_revoked(self, revoked: object) -> None:
         self._assigned = False
@@ -72,12 +76,17 @@ class _Provisioner(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_assigned(self, assigned: list[TopicPartition]) -> None:
         self._assigned = True
-        self._backlogs = {partition: _Backlog() for partition in assigned}
+        self._backlogs = {partition: _Backlog() for partition in set(assigned) - self._declined}
 
     async def follow(self, topic: str) -> None:
         self._life.health.unready(_DUTY, "joining its group")
         group = f"{self._settings.prefix}.provisioner"
-        async with consumer(self._settings, group_id=group, heartbeat_interval_ms=1000) as client:
+        async with consumer(
+            self._settings,
+            group_id=group,
+            heartbeat_interval_ms=1000,
+            partition_assignment_strategy=[self._assignor],
+        ) as client:
             client.subscribe([topic], listener=self)
             while not self._life.stopping.is_set():
                 self._life.health.beat(_DUTY)
@@ -89,7 +98,7 @@ class _Provisioner(ConsumerRebalanceListener):  # type: ignore[misc]
                     self._life.health.beat(_DUTY)
                     await asyncio.wait([reading], timeout=0.3)
                 if not reading.cancel():
-                    self._take(reading.result())
+                    self._take(client, reading.result())
 
     async def close(self) -> None:
         hurry = self._life.hurrying
@@ -97,18 +106,32 @@ class _Provisioner(ConsumerRebalanceListener):  # type: ignore[misc]
             *(controller.close(hurry) for controller in self._controllers.values())
         )
 
-    def _take(self, batches: dict[TopicPartition, list[Any]]) -> None:
+    def _take(self, client: Any, batches: dict[TopicPartition, list[Any]]) -> None:
         for partition, records in batches.items():
             for record in records:
+                if partition in self._declined:
+                    break
                 try:
-                    order = _PROVISION.decode(record.value or b"")
-                except (DecodeError, UnicodeDecodeError) as error:
+                    order = _PROVISION.read(record.value or b"")
+                except NewerFormat as error:
+                    self._hand_over(client, partition, error)
+                    break
+                except ValueError as error:
                     log.error("unreadable provisioning record at %d: %s", record.offset, error)
                     continue
                 if partition in self._backlogs:
                     self._backlogs[partition].newest[order.org, order.agent] = order
                 elif self._assigned:
                     self._apply(order)
+
+    def _hand_over(self, client: Any, partition: TopicPartition, error: NewerFormat) -> None:
+        """Skipping the record would leave an older one in force, so none of them is acted on."""
+        self._declined.add(partition)
+        self._backlogs.pop(partition, None)
+        self._assignor.decline(client, partition.partition)
+        reason = f"left to a newer provisioner, since {error}"
+        log.error("the partition is %s", reason, extra={"partition": partition.partition})
+        self._life.health.unready(f"{_DUTY} partition {partition.partition}", reason)
 
     async def _catch_up(self, client: Any) -> None:
         backlogs = self._backlogs

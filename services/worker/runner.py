@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Protocol
 
-from msgspec import DecodeError, Raw, Struct, json
+from msgspec import Raw, Struct, json
 
 from ...events.mistakes import nearest
-from ...events.work import Assignment, Update, clip
+from ...events.work import Assignment, Attempt, Update, clip
 from ...infra.settings import Settings
 from .handlers.pool import AsyncPool, Pool, SyncPool, TaskRun
 from .handlers.process import ForkServer
@@ -30,6 +30,7 @@ class _TaskFields(Struct, gc=False):
     params: Raw = Raw(b"{}")
 
 
+_ASSIGNMENT = json.Decoder(Assignment)
 _TASK_FIELDS = json.Decoder(_TaskFields)
 
 
@@ -58,21 +59,22 @@ class Runner:
             pool.warm()
 
     def start(
-        self, org: str, work: Assignment, report: Callable[[Update], None]
+        self, org: str, attempt: Attempt, assignment: Raw, report: Callable[[Update], None]
     ) -> Running | Update:
         """Returns the running attempt, or its final update if it ended at once."""
         try:
+            work = _ASSIGNMENT.decode(assignment)
             job = _TASK_FIELDS.decode(work.job)
-        except DecodeError as error:
-            return _failed(work, f"This worker cannot read the job: {error}")
+        except ValueError as error:
+            return _failed(attempt, f"This worker cannot read the run's assignment: {error}")
         if job.kind != "task":
             return ThreadRun(self._settings, org, work, self._deliveries[org], report)
         pool = self._pools.get(job.handler)
         if pool is None:
             if job.handler == "noop":
-                return Update(work.run_id, work.attempt, "succeeded")
+                return Update(*attempt, "succeeded")
             return _failed(
-                work,
+                attempt,
                 f"No handler {job.handler!r} on this worker; {nearest(job.handler, self.handlers)}"
                 " (handlers come from `ontick worker --import MODULE`)",
             )
@@ -101,5 +103,5 @@ class Runner:
         self._server.close()
 
 
-def _failed(work: Assignment, reason: str) -> Update:
-    return Update(work.run_id, work.attempt, "failed", error=clip(reason))
+def _failed(attempt: Attempt, reason: str) -> Update:
+    return Update(*attempt, "failed", error=clip(reason))

@@ -13,12 +13,13 @@ from time import monotonic
 
 from prometheus_client import Counter, Gauge
 
-from ...events.work import HEARTBEAT_SECONDS, Orders
+from ...events.versions import NewerFormat
+from ...events.work import HEARTBEAT_SECONDS
 from ...infra.runtime import Lifecycle, Role
 from ...infra.settings import Settings
 from ...infra.topics import Topics, open_topics
 from .message_writer import MessageWriter
-from .order_reader import OrderReader
+from .order_reader import Addressee, OrderReader, ReceivedOrders
 from .runner import Runner
 from .session import Capacity, OrgSession
 
@@ -87,8 +88,10 @@ class WorkerService:
             topics.name("work"),
             self._writers,
             self._name,
+            life.health,
             on_start=self._join_all,
             on_orders=self._apply,
+            on_newer_orders=self._step_aside,
         )
         self._sessions: dict[str, OrgSession] = {}
         # Dismissed sessions are kept here until their runs have stopped.
@@ -129,10 +132,11 @@ class WorkerService:
     def _dismiss(self, org: str) -> bool:
         if session := self._sessions.pop(org, None):
             session.dismiss()
+            self._life.health.forget(f"worker for {org}")
             self._dismissed.append(session)
         return session is not None
 
-    def _apply(self, batch: list[Orders]) -> None:
+    def _apply(self, batch: list[ReceivedOrders]) -> None:
         # Dismissals are applied first. A worker that was frozen reads old grants together with its
         # dismissal, and must not start runs that the scheduler has failed in the meantime.
         for orders in sorted(batch, key=lambda each: each.dismissed is None):
@@ -148,11 +152,22 @@ class WorkerService:
                 log.warning("declared lost: stopping its runs, joining afresh", extra=details)
                 self._join(orders.org)
             else:
-                log.info("the agent was stopped", extra=details)
+                log.info("retired: the agent was stopped, or the org deleted", extra=details)
                 self._dismiss(orders.org)
                 del self._orgs[orders.org]
                 if not self._orgs:
                     self._retired.set()
+
+    def _step_aside(self, addressee: Addressee, error: NewerFormat) -> None:
+        """Leaves the org's runs to workers that can read its orders, but finishes its own."""
+        org = addressee.org
+        session = self._sessions.get(org)
+        if session and session.worker == addressee.worker:
+            reason = f"cannot read its orders, and takes no more runs: {error}; upgrade this worker"
+            log.error("%s", reason, extra={"org": org})
+            self._life.health.unready(f"worker for {org}", reason)
+            session.refuse_work()
+            session.drain()
 
     async def _send_heartbeats(self) -> None:
         while True:

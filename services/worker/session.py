@@ -3,24 +3,38 @@
 A session does no I/O: it is given the scheduler's orders, and is asked for the messages to send.
 """
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from msgspec import Raw, Struct, json
+
 from ...events.work import (
     AnyWorkerMessage,
-    Assignment,
     Attempt,
     Heartbeat,
     Join,
     Leave,
-    Orders,
     Report,
     Update,
 )
+from .order_reader import ReceivedOrders
 from .runner import Runner, Running
+
+log = logging.getLogger(__name__)
 
 # The statuses that an attempt passes through on its way. Every other status ends it.
 _INTERIM_STATUSES = ("delivery_queued", "delivering")
+
+
+class _AttemptFields(Struct, gc=False):
+    """All that a claim needs of an assignment. The rest is read when the attempt starts."""
+
+    run_id: str
+    attempt: int
+
+
+_ATTEMPT_FIELDS = json.Decoder(_AttemptFields)
 
 
 @dataclass(frozen=True)
@@ -42,7 +56,7 @@ class OrgSession:
         """`wake` is called whenever there is something to send."""
         self.org = org
         self.worker = worker
-        self.ungranted: dict[Attempt, Assignment] = {}
+        self.ungranted: dict[Attempt, Raw] = {}
         self.running: dict[Attempt, Running] = {}
         self._capacity = capacity
         self._runner = runner
@@ -60,7 +74,7 @@ class OrgSession:
     def has_updates(self) -> bool:
         return bool(self._updates) and not self._closed
 
-    def apply(self, orders: Orders) -> None:
+    def apply(self, orders: ReceivedOrders) -> None:
         ungranted, running = self.ungranted, self.running
         for attempt in orders.stop:
             ungranted.pop(attempt, None)
@@ -70,7 +84,12 @@ class OrgSession:
         if not self._taking_work:
             return
         for assignment in orders.assign:
-            attempt = (assignment.run_id, assignment.attempt)
+            try:
+                fields = _ATTEMPT_FIELDS.decode(assignment)
+            except ValueError as error:
+                log.error("ignored an assignment: %s", error, extra={"org": self.org})
+                continue
+            attempt = (fields.run_id, fields.attempt)
             if attempt not in running:
                 ungranted[attempt] = assignment
                 self._claims.append(attempt)
@@ -79,7 +98,7 @@ class OrgSession:
         for attempt in orders.grant:
             # The assignment is removed here, so that a repeated grant starts nothing.
             if work := ungranted.pop(attempt, None):
-                started = start(self.org, work, report)
+                started = start(self.org, attempt, work, report)
                 if isinstance(started, Update):
                     self._updates.append(started)
                 else:
@@ -108,11 +127,15 @@ class OrgSession:
         self._capacity = Capacity(self._capacity.agent, 0, 0)
         self.request_heartbeat()
 
-    def abandon(self) -> None:
-        """Stops every run, and starts no more."""
+    def refuse_work(self) -> None:
+        """Starts nothing more, and gives up what has not started. Running attempts go on."""
         self._taking_work = False
         self.ungranted.clear()
         self._claims.clear()
+
+    def abandon(self) -> None:
+        """Stops every run, and starts no more."""
+        self.refuse_work()
         self._abandoned.update(self.running)
         for run in list(self.running.values()):
             run.stop()

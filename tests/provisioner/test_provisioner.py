@@ -1,13 +1,17 @@
 """A real provisioner on the real broker, with the test writing the scheduler's records."""
 
+import asyncio
 import json
 
 import msgspec
 import psutil
+import pytest
 
 from ontick.events.work import Join, Leave, Provision
 from ontick.infra.kafka import producer
+from ontick.infra.runtime import Lifecycle
 from ontick.infra.topics import open_topics
+from ontick.services.provisioner.service import run_provisioner
 from support.stack import until
 from support.worker import NOW, fake_scheduler, gone
 
@@ -107,3 +111,26 @@ async def test_a_worker_process_is_started_once_adopted_and_stopped(stack):
         (worker,) = psutil.Process(second.pid).children()
         assert second.stop() == 0
         assert gone(worker.pid) and len(scheduler.said(Join)) == 2
+
+
+@pytest.mark.parametrize("newer", [{"v": 2}, {"action": "hibernate"}])
+async def test_a_partition_with_a_newer_releases_record_is_given_up_untouched(stack, newer):
+    commands(stack, "a")
+    order = {"org": "default", "agent": "a", "action": "stop", "at": NOW} | newer
+    await provision(stack, "start a", msgspec.json.encode(order), "start a")
+    partition = (await open_topics(stack.settings)).partition_of("default")
+    life = Lifecycle()
+    provisioner = asyncio.create_task(run_provisioner(stack.settings, life))
+    try:
+        # With this as its only obstacle, it has caught up with the other partition.
+        await until(
+            lambda: (
+                [each[:23] for each in life.health.obstacles()]
+                == [f"provisioner partition {partition}"]
+            )
+        )
+        assert "a newer ontick wrote it" in life.health.obstacles()[0]
+    finally:
+        life.stop()
+        await provisioner
+    assert done(stack, "a") == []
