@@ -96,6 +96,30 @@ def delegate(run):
     program.wait()
 
 
+@ontick.task("detach")
+def detach(run):
+    """Starts a program in a new session. A daemon's parent exits, and leaves it an orphan."""
+    script = 'sleep 600 & echo $! > "$0"; ' + ("" if run.params.get("daemon") else "wait")
+    shell = subprocess.Popen(
+        ["sh", "-c", script, run.params["pid_file"]], start_new_session=True, env={}
+    )
+    shell.wait()
+    time.sleep(run.params.get("seconds", 0))
+    return os.getpid()
+
+
+@ontick.task("async_detach")
+async def async_detach(run):
+    await asyncio.to_thread(detach, run)
+
+
+@ontick.task("litter")
+def litter(run):
+    """Leaves behind 120 programs that exit at once."""
+    subprocess.run("for n in $(seq 120); do (true &); done", shell=True, check=True)
+    return os.getpid()
+
+
 @ontick.task("polite")
 async def polite(run):
     try:

@@ -78,6 +78,30 @@ async def test_no_handler_can_block_the_heartbeat_or_outlast_a_stop(stack, sched
     assert (stack.dir / "cleaned").exists()
 
 
+async def test_a_stop_ends_the_runs_programs_in_any_session_and_no_others(stack, scheduler):
+    worker_with_handlers(stack)
+    await scheduler.start(litter=task("litter"))
+    process = psutil.Process((await scheduler.outcome("litter")).row_count)
+    await until(lambda: len(process.children()) < 100)
+    await scheduler.start(launch=task("detach", pid_file="left", daemon=True, seconds=0.05))
+    assert (await scheduler.outcome("launch")).row_count == process.pid
+    left = psutil.Process(await started_pid(stack, "left"))
+    try:
+        jobs = {
+            "daemon": task("detach", pid_file="daemon", daemon=True, seconds=600),
+            "child": task("detach", pid_file="child"),
+            "async": task("async_detach", pid_file="async"),
+        }
+        await scheduler.start(**jobs)
+        pids = [await started_pid(stack, name) for name in jobs]
+        await scheduler.order(stop=[(name, 1) for name in jobs])
+        assert {(await scheduler.outcome(name)).status for name in jobs} == {"stopped"}
+        await until(lambda: all(map(gone, [process.pid, *pids])))
+        assert not gone(left.pid), "a run that succeeded left this one on purpose"
+    finally:
+        left.kill()
+
+
 async def test_every_slot_can_be_busy_at_once(stack, scheduler):
     worker_with_handlers(stack, "--slots", "60")
     jobs = {f"s{n}": task("hold", pid_file=f"s{n}") for n in range(20)}

@@ -14,6 +14,7 @@ import uvloop
 from msgspec import json
 
 from ..tasks import HANDLERS, RunContext
+from .programs import reap_orphans
 from .wire import READ_BYTES, REQUESTS, Answer, Call, Frames, frame
 
 _MAX_TEXT = 16_384
@@ -34,6 +35,7 @@ def serve_sync(connection: socket.socket) -> None:
             except BaseException as error:
                 answer = _raised(call, error)
             connection.sendall(frame([answer]))
+            reap_orphans()
 
 
 def serve_async(connection: socket.socket) -> None:
@@ -86,6 +88,8 @@ class _AsyncCalls(asyncio.Protocol):
     def _flush(self) -> None:
         self._transport.write(frame(self._answers))
         self._answers.clear()
+        if not self._tasks:
+            reap_orphans()
 
 
 def _invoke(call: Call) -> Any:

@@ -19,6 +19,7 @@ from typing import NoReturn
 
 from ..tasks import HANDLERS
 from .child import serve_async, serve_sync
+from .programs import adopt_orphans, kill_group
 from .wire import ASYNC, Exited, Forked, Loaded, LoadFailed, frame
 
 
@@ -100,6 +101,7 @@ class _ForkLoop:
     def _become_child(self, mode: bytes, connection: socket.socket) -> NoReturn:
         try:
             os.setpgid(0, 0)
+            adopt_orphans()
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             for inherited in (self._control, self._woken, self._waker):
@@ -118,11 +120,6 @@ class _ForkLoop:
                 self._children.remove(pid)
                 kill_group(pid)
                 self._control.sendall(frame(Exited(pid, os.waitstatus_to_exitcode(status))))
-
-
-def kill_group(pid: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)
 
 
 if __name__ == "__main__":

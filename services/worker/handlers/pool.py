@@ -28,12 +28,13 @@ _RECENT_SECONDS = 0.01
 
 
 class TaskRun:
-    __slots__ = ("call", "member", "report", "stopping")
+    __slots__ = ("call", "member", "report", "started_at", "stopping")
 
     def __init__(self, call: Call, report: Callable[[Update], None]) -> None:
         self.call = call
         self.report = report
         self.member: _PoolMember | None = None
+        self.started_at = 0.0
         self.stopping = False
 
     def stop(self) -> None:
@@ -68,12 +69,14 @@ class _PoolMember:
         self.process = pool.server.fork(pool.mode, self._answered, self._ended)
 
     def start(self, run: TaskRun) -> None:
-        run.member = self
+        run.member, run.started_at = self, monotonic()
         self.runs[run.call.token] = run
         self.process.send(run.call)
 
     def stop(self, run: TaskRun) -> None:
-        # Even a handler that heeds the cancel may leave a thread or a program running.
+        self.process.include_programs(since=run.started_at)
+        # The process is never used again: even a handler that heeds the cancel may leave a thread
+        # or a program running.
         self.retire()
         if self._pool.mode == SYNC:
             self.process.kill()

@@ -8,9 +8,11 @@ import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from math import inf
 
 from ....infra.errors import OntickError
 from . import forkserver
+from .programs import kill_group, kill_programs
 from .wire import (
     ANSWERS,
     NOTICE,
@@ -38,6 +40,7 @@ class HandlerProcess:
     ) -> None:
         self.pid: int | None = None
         self.killed = False
+        self._kill_programs_since = inf
         self._ended = False
         self._connection = connection
         self._on_answers = on_answers
@@ -56,10 +59,16 @@ class HandlerProcess:
             self._loop.call_soon(self._flush)
         self._requests.append(request)
 
+    def include_programs(self, since: float) -> None:
+        """Makes `kill` also reach programs outside the process group, if started since then."""
+        self._kill_programs_since = min(self._kill_programs_since, since)
+
     def kill(self) -> None:
         self.killed = True
         if self.pid is not None and not self._ended:
-            forkserver.kill_group(self.pid)
+            if self._kill_programs_since < inf:
+                kill_programs(self.pid, self._kill_programs_since)
+            kill_group(self.pid)
 
     def forked(self, pid: int) -> None:
         self.pid = pid
@@ -157,7 +166,7 @@ class ForkServer:
         control.close()
         with suppress(subprocess.TimeoutExpired):
             server.wait(1)
-        forkserver.kill_group(server.pid)
+        kill_group(server.pid)
         server.wait()
         for process in processes:
             process.ended(how)
