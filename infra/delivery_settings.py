@@ -27,7 +27,7 @@ def split_url(url: SecretStr) -> SplitResult:
 
 
 def _url(*schemes: str) -> AfterValidator:
-    """No message quotes the URL, which may hold a password."""
+    """Checks a URL's form. The errors never quote the URL, because it may hold a password."""
 
     def check(url: SecretStr) -> SecretStr:
         try:
@@ -62,8 +62,9 @@ class Destination(Model):
     orgs: Annotated[tuple[Id, ...], OneOrMany] = ("default",)
     # How long the other end may stay silent.
     timeout_seconds: Timeout = 60
-    # Tries in all, and the first pause between two of them, which then doubles.
+    # How many times a delivery is tried, counting the first.
     attempts: Annotated[int, Field(ge=1, le=10)] = 4
+    # The pause before the second try. Each later pause is twice the one before.
     retry_seconds: Annotated[float, Field(ge=0, le=300)] = 2
 
     # mailto: the only domains that may receive reports.

@@ -7,13 +7,14 @@ from typing import Literal
 
 import httpx
 
-# transient: it may pass by itself. setup: it lasts until someone mends a setting or the receiver.
-# refused: this message will never be taken.
+# "transient": the failure may pass by itself.
+# "setup": it lasts until someone corrects a setting, ours or the receiver's.
+# "refused": this recipient will never accept this message.
 Cause = Literal["transient", "setup", "refused"]
 
 
 class Undelivered(Exception):
-    """The message is shown to users and logged, so it never holds a URL or a password."""
+    """Its text is shown to users and logged, so it must never hold a URL or a password."""
 
     def __init__(self, message: str, cause: Cause, *, retry_after_seconds: float = 0) -> None:
         super().__init__(message)

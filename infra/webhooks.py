@@ -32,7 +32,7 @@ async def post(
     reply = b""
     try:
         async with (
-            # httpx times each read alone, so a reply that drips would never time out.
+            # httpx's time-outs apply to each read, so a slow trickle would never reach them.
             asyncio.timeout(timeout_seconds + len(body) / _SLOWEST_BYTES_PER_SECOND),
             httpx.AsyncClient(verify=tls, timeout=None) as client,
             client.stream(
@@ -50,7 +50,7 @@ async def post(
         raise unreachable(peer, error) from None
     if response.is_success:
         return reply
-    # An error page can echo the URL, so only a bare code such as Slack's `no_service` is quoted.
+    # An error page can repeat the secret URL, so we quote only a bare code such as `no_service`.
     code = f" ({reply.decode()})" if re.fullmatch(rb"[a-z_]{1,40}", reply) else ""
     status = response.status_code
     raise Undelivered(

@@ -1,35 +1,42 @@
-"""The notifier role: reads the notifications topic, and sends each to all its targets."""
+"""The notifier role: reads the notifications topic, and sends each to all its recipients."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
-import msgspec
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
+from aiokafka import (
+    AIOKafkaConsumer,
+    AIOKafkaProducer,
+    ConsumerRebalanceListener,
+    ConsumerRecord,
+    TopicPartition,
+)
 from aiokafka.errors import KafkaError
 from prometheus_client import Gauge
 
-from ...events.records import Notification
+from ...events.versions import NewerFormat
 from ...infra import kafka
 from ...infra.errors import Unreachable
+from ...infra.handover import HandoverAssignor
 from ...infra.runtime import Lifecycle
 from ...infra.settings import Settings
 from ...infra.topics import Topics, open_topics
-from .outbox import Outbox, SmtpConnections
-from .receipts import Receipts
+from .partition import NotifierPartition
+from .receipts import ReceiptWriter, group_id, read_progress
+from .smtp_limits import SmtpLimits
 
 log = logging.getLogger(__name__)
 
 DUTY = "notifier"
+STALL_SECONDS = 180
 # How long a message in flight may hold up a stop or a rebalance.
 GRACE_SECONDS = 20
 
 OWED = Gauge("ontick_notifier_owed", "Messages that this replica has yet to send")
 OLDEST = Gauge("ontick_notifier_oldest_owed_seconds", "The age of the oldest of them")
-_NOTIFICATION = msgspec.json.Decoder(Notification)
 
 
 async def run_notifier(settings: Settings, life: Lifecycle) -> None:
@@ -37,7 +44,7 @@ async def run_notifier(settings: Settings, life: Lifecycle) -> None:
     topics = await open_topics(settings)
     if settings.smtp is None:
         log.info("there is no [smtp] section, so notifications are not emailed")
-    session = asyncio.create_task(_persist(settings, topics, life))
+    session = asyncio.create_task(_stay_connected(settings, topics, life))
     hurry = asyncio.create_task(life.hurrying.wait())
     try:
         await asyncio.wait([session, hurry], return_when=asyncio.FIRST_COMPLETED)
@@ -48,51 +55,66 @@ async def run_notifier(settings: Settings, life: Lifecycle) -> None:
             await session
 
 
-async def _persist(settings: Settings, topics: Topics, life: Lifecycle) -> None:
+async def _stay_connected(settings: Settings, topics: Topics, life: Lifecycle) -> None:
+    assignor = HandoverAssignor()
     while not life.stopping.is_set():
-        life.health.beat(DUTY, 180)
+        life.health.beat(DUTY, STALL_SECONDS)
         try:
             async with (
                 # An idempotent producer would never give up on a write, nor recover from an error.
                 kafka.producer(settings, enable_idempotence=False) as producer,
                 kafka.consumer(
                     settings,
-                    group_id=f"{settings.prefix}.notifier",
+                    group_id=group_id(settings),
+                    partition_assignment_strategy=[assignor],
                     session_timeout_ms=10_000,
                     heartbeat_interval_ms=1000,
                     rebalance_timeout_ms=90_000,
                 ) as consumer,
             ):
-                replica = _Replica(settings, consumer, Receipts(settings, topics, producer), life)
-                consumer.subscribe([topics.name("notifications")], listener=replica)
-                await replica.run()
-        except (Unreachable, KafkaError) as error:
+                notifier = _Notifier(settings, topics, life, consumer, producer, assignor)
+                consumer.subscribe([topics.name("notifications")], listener=notifier)
+                await notifier.run()
+        except (Unreachable, KafkaError, TimeoutError) as error:
             life.health.unready(DUTY, str(error))
             log.warning("the notifier will reconnect", extra={"reason": str(error)})
             await life.pause(2)
 
 
-class _Replica(ConsumerRebalanceListener):  # type: ignore[misc]
+class _Notifier(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(
-        self, settings: Settings, consumer: AIOKafkaConsumer, receipts: Receipts, life: Lifecycle
+        self,
+        settings: Settings,
+        topics: Topics,
+        life: Lifecycle,
+        consumer: AIOKafkaConsumer,
+        producer: AIOKafkaProducer,
+        assignor: HandoverAssignor,
     ) -> None:
-        self._settings, self._consumer, self._receipts = settings, consumer, receipts
-        self._life, self._smtp = life, SmtpConnections()
-        self._outboxes: dict[TopicPartition, Outbox] = {}
-        self._read_to: dict[TopicPartition, int] = {}
+        self._settings, self._topics, self._life = settings, topics, life
+        self._consumer, self._producer, self._assignor = consumer, producer, assignor
+        self._smtp = SmtpLimits()
+        # Partitions that are assigned to this replica, and whose progress it has yet to read.
+        self._to_open: set[TopicPartition] = set()
+        self._open: dict[TopicPartition, NotifierPartition] = {}
+        self._declined: set[TopicPartition] = set()
         self._committed: dict[TopicPartition, int] = {}
-        # Keeps a rebalance from falling between the fetching of records and their taking in.
-        self._lock = asyncio.Lock()
+        # A stop during a rebalance must wait for the messages that the rebalance is waiting for.
+        self._closing = asyncio.Lock()
 
     async def run(self) -> None:
         try:
             while not self._life.stopping.is_set():
-                self._life.health.beat(DUTY, 180)
+                self._beat()
+                await self._open_assigned()
+                # Records of a partition that is not open are dropped: opening it seeks back.
                 batches = await self._fetch()
-                async with self._lock:
-                    for partition, records in batches.items():
-                        await self._take(partition, records)
+                for place, partition in self._open.items():
+                    if place not in self._declined:
+                        with self._declining_if_newer(place):
+                            partition.take(batches.get(place, []))
                 self._measure()
+                await asyncio.gather(*(each.checkpoint_if_due() for each in self._open.values()))
                 await self._commit()
         finally:
             await self._close()
@@ -101,9 +123,42 @@ class _Replica(ConsumerRebalanceListener):  # type: ignore[misc]
         await self._close()
 
     async def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
+        self._to_open = set(assigned)
         self._life.health.ready(DUTY)
-        partitions = sorted(each.partition for each in assigned)
+        partitions = sorted(each.partition for each in self._to_open)
         log.info("the notifier is ready", extra={"partitions": partitions})
+
+    async def _open_assigned(self) -> None:
+        if not (places := self._to_open):
+            return
+        async with kafka.consumer(self._settings, fetch_max_wait_ms=20) as reader:
+            # A rebalance replaces the set, and what was read before it may then be out of date.
+            while places and places is self._to_open:
+                place = places.pop()
+                async with kafka.time_limit(self._settings, 30):
+                    group_offset = await self._consumer.committed(place) or 0
+                with self._declining_if_newer(place):
+                    number = place.partition
+                    start = await read_progress(
+                        reader, self._topics, number, group_offset, self._beat
+                    )
+                    if places is self._to_open:
+                        self._consumer.seek(place, start.next_offset)
+                        writer = ReceiptWriter(self._settings, self._topics, number, self._producer)
+                        self._open[place] = NotifierPartition(
+                            self._settings, place, start, writer, self._smtp
+                        )
+
+    @contextmanager
+    def _declining_if_newer(self, place: TopicPartition) -> Iterator[None]:
+        try:
+            yield
+        except NewerFormat as error:
+            reason = f"left to a newer notifier, because of a record that it cannot read: {error}"
+            log.error("a partition is %s", reason, extra={"partition": place.partition})
+            self._life.health.unready(f"{DUTY} partition {place.partition}", reason)
+            self._declined.add(place)
+            self._assignor.decline(self._consumer, place.partition)
 
     async def _fetch(self) -> dict[TopicPartition, list[ConsumerRecord]]:
         # While there is no assignment, as when Kafka is away, getmany ignores its own time-out.
@@ -112,27 +167,14 @@ class _Replica(ConsumerRebalanceListener):  # type: ignore[misc]
                 return dict(await self._consumer.getmany(timeout_ms=500))
         return {}
 
-    async def _take(self, partition: TopicPartition, records: list[ConsumerRecord]) -> None:
-        if partition not in self._outboxes:
-            settled = await self._receipts.read(partition.partition, records[0].offset)
-            self._outboxes[partition] = Outbox(
-                self._settings, partition.partition, self._receipts, settled, self._smtp
-            )
-        for record in records:
-            try:
-                notification = _NOTIFICATION.decode(record.value or b"")
-            except ValueError as error:
-                details = {"offset": record.offset, "reason": str(error)}
-                log.error("skipped a record that is not a notification", extra=details)
-            else:
-                self._outboxes[partition].add(record.offset, notification)
-        self._read_to[partition] = records[-1].offset + 1
-
     async def _commit(self) -> None:
-        """Only spares the next owner some reading: the receipts are what prevent a repeat."""
+        """The group's offset stays at the oldest notification that is owed.
+
+        The first release knows no checkpoints and starts from there, so it would lose nothing.
+        """
         offsets = {
-            partition: oldest[0] if (oldest := outbox.oldest()) else self._read_to[partition]
-            for partition, outbox in self._outboxes.items()
+            place: partition.queues.progress().oldest_offset
+            for place, partition in self._open.items()
         }
         if not offsets or offsets == self._committed:
             return
@@ -144,13 +186,17 @@ class _Replica(ConsumerRebalanceListener):  # type: ignore[misc]
             log.debug("could not commit", extra={"reason": str(error)})
 
     def _measure(self) -> None:
-        outboxes = self._outboxes.values()
-        times = [oldest[1].at.timestamp() for each in outboxes if (oldest := each.oldest())]
-        OWED.set(sum(each.owed() for each in outboxes))
+        queues = [partition.queues for partition in self._open.values()]
+        times = [oldest.timestamp() for each in queues if (oldest := each.oldest_time())]
+        OWED.set(sum(each.owed() for each in queues))
         OLDEST.set(time.time() - min(times) if times else 0)
 
+    def _beat(self) -> None:
+        self._life.health.beat(DUTY, STALL_SECONDS)
+
     async def _close(self) -> None:
-        async with self._lock:
-            outboxes, self._outboxes, self._committed = self._outboxes.values(), {}, {}
-            grace_seconds = 0 if self._life.hurrying.is_set() else GRACE_SECONDS
-            await asyncio.gather(*(each.close(grace_seconds) for each in outboxes))
+        partitions = self._open.values()
+        self._to_open, self._open, self._committed = set(), {}, {}
+        grace_seconds = 0 if self._life.hurrying.is_set() else GRACE_SECONDS
+        async with self._closing:
+            await asyncio.gather(*(each.close(grace_seconds) for each in partitions))

@@ -6,7 +6,7 @@ from ...events.records import Notification
 from ...infra.mail import one_line
 
 _HAPPENED = {"failure": "is failing", "recovery": "has recovered", "late": "is late"}
-_NEXT = {
+_WHAT_FOLLOWS = {
     "failure": "You will not be told of further failures, only of the recovery.",
     "late": "You will not be told of further late runs until one succeeds in time.",
 }
@@ -28,7 +28,7 @@ def details(notification: Notification) -> str:
     return "\n".join([notification.message, "", *lines])
 
 
-def letter(notification: Notification) -> str:
+def email_body(notification: Notification) -> str:
     advice = f"For more, run: ontick why {notification.job_id} --org {notification.org}"
-    paragraphs = [details(notification), _NEXT.get(notification.kind), advice]
+    paragraphs = [details(notification), _WHAT_FOLLOWS.get(notification.kind), advice]
     return "\n\n".join(filter(None, paragraphs)) + "\n"

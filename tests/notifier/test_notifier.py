@@ -2,75 +2,20 @@
 
 import json
 from datetime import UTC, datetime, timedelta
-from itertools import count
 
 import msgspec
 import pytest
-from aiokafka import TopicPartition
 from standardwebhooks import Webhook
 
-from ontick.events.records import Notification
-from ontick.infra import kafka
-from ontick.infra.topics import admin_client, open_topics
+from support.notifier import ANA, BEN, committed, configure, jobs, notification, publish, receipts
 from support.receivers import HOST, Web, closed_port, smtp_server, web_server
 from support.stack import until
-
-ANA, BEN = "ana@example.com", "ben@example.com"
-_numbers = count(1)
 
 
 @pytest.fixture
 def box():
     with smtp_server() as server:
         yield server
-
-
-def configure(stack, smtp_url, more=""):
-    (stack.dir / "ontick.toml").write_text(f'[smtp]\nurl = "{smtp_url}"\n{more}')
-
-
-def notification(job_id, *emails, **fields):
-    usual = {"org": "default", "kind": "failure", "message": "boom", "at": datetime.now(UTC)}
-    return Notification(
-        notification_id=f"x-n{next(_numbers)}",
-        job_id=job_id,
-        run_id="x-7",
-        recipient="admin",
-        emails=emails,
-        **usual | fields,
-    )
-
-
-async def publish(stack, *records, partition=0):
-    topics = await open_topics(stack.settings)
-    async with kafka.producer(stack.settings) as producer:
-        for record in records:
-            value = record if isinstance(record, bytes) else msgspec.json.encode(record)
-            await producer.send_and_wait(topics.name("notifications"), value, partition=partition)
-
-
-async def receipts(stack, at_least):
-    found = []
-    async with kafka.consumer(stack.settings) as consumer:
-        consumer.assign([TopicPartition(f"{stack.prefix}.receipts", each) for each in (0, 1)])
-
-        async def enough():
-            for records in (await consumer.getmany(timeout_ms=100)).values():
-                found.extend(json.loads(record.value) for record in records)
-            return len(found) >= at_least
-
-        await until(enough)
-    return found
-
-
-async def committed(stack):
-    async with admin_client(stack.settings) as admin:
-        offsets = await admin.list_consumer_group_offsets(f"{stack.prefix}.notifier")
-    return sum(each.offset for each in offsets.values())
-
-
-def jobs(box, address):
-    return [message["Subject"].split()[0] for message in box.to(address)]
 
 
 async def test_what_each_channel_is_told(stack, box):

@@ -1,6 +1,7 @@
 """Reports to a webhook, and to a stand-in for Slack."""
 
 import codecs
+import json
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
 from time import time
@@ -42,6 +43,14 @@ def test_a_webhook_gets_the_file_with_a_standard_signature(tmp_path, web, secret
     assert request.headers["Content-Type"] == "application/json"
     assert request.headers["Ontick-Run-Id"] == "r-1"
     assert request.headers["Ontick-Cut-Short"] == "false"
+
+
+def test_a_csv_report_verifies_as_the_manual_says(tmp_path, web):
+    report(tmp_path, {"url": web.url, "secret": SECRET})
+    [request] = web.requests
+    with pytest.raises(json.JSONDecodeError):
+        Webhook(SECRET).verify(request.body, dict(request.headers))
+    assert Webhook(SECRET).verify(request.body, dict(request.headers), json_parse=False) is None
 
 
 def test_https_checks_the_certificate(tmp_path):

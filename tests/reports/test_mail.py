@@ -1,6 +1,8 @@
 """Reports by email, to a real SMTP server."""
 
+import asyncio
 import codecs
+from contextlib import nullcontext
 
 import pytest
 
@@ -96,6 +98,50 @@ def test_an_unknown_recipient_fails_the_run_but_the_others_get_it(tmp_path, box)
     with pytest.raises(RunFailed, match=reason):
         mailed(tmp_path, box, to=["a@example.com", "b@example.com"])
     assert box.asked == ["a@example.com", "b@example.com"]
+
+
+@pytest.mark.parametrize(
+    ("stage", "reply", "final"),
+    [
+        ("RCPT", "504 5.5.2 <me@localhost>: Sender address rejected: need fully-qualified", False),
+        ("RCPT", "550 5.4.5 Daily user sending quota exceeded", False),
+        ("RCPT", "553 5.1.8 Domain of the sending address does not exist", False),
+        ("RCPT", "554 5.7.1 Client host rejected", False),
+        ("RCPT", "552 5.2.2 Mailbox full", False),
+        ("RCPT", "550 Sender verify failed", False),
+        ("RCPT", "550 relay not permitted", False),
+        ("DATA", "550 5.4.5 Daily user sending limit exceeded", False),
+        ("DATA", "554 Transaction failed", False),
+        ("RCPT", "550 5.1.1 User unknown in relay recipient table", True),
+        ("RCPT", "556 5.1.10 The domain takes no mail", True),
+        ("RCPT", "550 5.2.1 The account is disabled", True),
+        ("DATA", "552 5.3.4 Message too big", True),
+    ],
+)
+def test_only_a_refusal_that_nobody_can_mend_is_final(tmp_path, box, stage, reply, final):
+    if stage == "RCPT":
+        box.replies["finance@example.com"] = [reply]
+    else:
+        box.data_replies = [reply]
+    with pytest.raises(RunFailed, match=reply) if final else nullcontext():
+        mailed(tmp_path, box)
+    assert (len(box.asked), len(box.mail)) == ((1, 0) if final else (2, 1))
+
+
+def test_a_server_that_reads_slowly_gets_the_message_once(tmp_path, box, monkeypatch):
+    read = asyncio.StreamReader.readuntil
+
+    async def slowly(self, *separator):
+        line = await read(self, *separator)
+        if len(line) == 78:
+            await asyncio.sleep(0.01)
+        return line
+
+    # Only the server uses a StreamReader. The attachment's lines take it about three seconds.
+    monkeypatch.setattr(asyncio.StreamReader, "readuntil", slowly)
+    smtp = {"url": box.url, "timeout_seconds": 1.5}
+    report(tmp_path, MAIL, smtp=smtp, sql="select repeat('x', 17000)")
+    assert (len(box.asked), len(box.mail)) == (1, 1)
 
 
 def test_a_server_that_is_down_is_tried_a_few_times(tmp_path):

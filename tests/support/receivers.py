@@ -64,10 +64,15 @@ def _serving(listen):
 
 
 class Mailbox:
-    """`replies` maps an address to what the server answers it with, instead of taking it."""
+    """`replies` maps an address to what the server answers it with, instead of taking it.
+
+    The reply may be HANG. `data_replies` are given, last first, to the next messages.
+    """
+
+    HANG = "hang"
 
     def __init__(self):
-        self.mail, self.replies, self.asked = [], {}, []
+        self.mail, self.replies, self.asked, self.data_replies = [], {}, [], []
         self.open = threading.Event()
         self.open.set()
 
@@ -77,12 +82,16 @@ class Mailbox:
     async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
         self.asked.append(address)
         reply = self.replies.get(address)
+        if reply == self.HANG:
+            await asyncio.Event().wait()
         if reply := reply.pop() if isinstance(reply, list) and reply else reply:
             return reply
         envelope.rcpt_tos.append(address)
         return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):  # noqa: N802
+        if self.data_replies:
+            return self.data_replies.pop()
         message = email.message_from_bytes(envelope.content, policy=email.policy.default)
         encrypted = server.transport.get_extra_info("ssl_object") is not None
         self.mail.append(

@@ -15,33 +15,33 @@ from . import wording
 Channel = Literal["email", "webhook", "slack"]
 
 
-class Target(NamedTuple):
+class Recipient(NamedTuple):
     channel: Channel
-    # For email. An org has only one of each other channel, and its URL is a secret.
+    # Blank except for email: an org has one webhook and one Slack channel, whose URLs are secrets.
     address: str = ""
 
 
-def targets_of(settings: Settings, notification: Notification) -> list[Target]:
-    targets = []
+def recipients_of(settings: Settings, notification: Notification) -> list[Recipient]:
+    recipients = []
     if settings.smtp:
         addresses = {address.lower(): address for address in reversed(notification.emails)}
-        targets += [Target("email", address) for address in addresses.values()]
+        recipients += [Recipient("email", address) for address in addresses.values()]
     if (org := settings.orgs.get(notification.org)) and org.notifications:
         if org.notifications.webhook_url:
-            targets.append(Target("webhook"))
+            recipients.append(Recipient("webhook"))
         if org.notifications.slack_url:
-            targets.append(Target("slack"))
-    return targets
+            recipients.append(Recipient("slack"))
+    return recipients
 
 
-async def send(settings: Settings, notification: Notification, target: Target) -> None:
+async def send(settings: Settings, notification: Notification, recipient: Recipient) -> None:
     """Raises Undelivered."""
-    if target.channel == "email":
-        await _email(settings, notification, mail.mailbox(target.address))
+    if recipient.channel == "email":
+        await _email(settings, notification, mail.mailbox(recipient.address))
         return
     channels = settings.orgs[notification.org].notifications
     assert channels
-    if target.channel == "webhook":
+    if recipient.channel == "webhook":
         url, body = channels.webhook_url, msgspec.json.encode(notification)
         headers = signed_headers(notification.notification_id, body, channels.webhook_secret)
     else:
@@ -56,7 +56,7 @@ async def send(settings: Settings, notification: Notification, target: Target) -
         url.get_secret_value(),
         body,
         {"Content-Type": "application/json", **headers},
-        peer="the webhook" if target.channel == "webhook" else "Slack",
+        peer="the webhook" if recipient.channel == "webhook" else "Slack",
         tls=tls_context(settings.base_dir, channels.ca_file),
         timeout_seconds=channels.timeout_seconds,
     )
@@ -64,14 +64,14 @@ async def send(settings: Settings, notification: Notification, target: Target) -
 
 async def _email(settings: Settings, notification: Notification, address: str) -> None:
     assert settings.smtp
-    # Each address gets a message of its own, so that none waits on another.
-    copy = hashlib.sha256(address.lower().encode()).hexdigest()[:12]
+    # Each address gets a message of its own, so each needs a Message-ID of its own.
+    suffix = hashlib.sha256(address.lower().encode()).hexdigest()[:12]
     message = mail.compose(
         settings.smtp,
-        message_id=f"{notification.notification_id}.{copy}",
+        message_id=f"{notification.notification_id}.{suffix}",
         to=[address],
         subject=wording.headline(notification),
-        text=wording.letter(notification),
+        text=wording.email_body(notification),
         at=notification.at,
     )
     for failure in (await mail.send(settings.smtp, settings.base_dir, message, [address])).values():
