@@ -111,6 +111,9 @@ def _of_struct(model: Any) -> Schema:
     (root,), parts = msgspec.json.schema_components([model])
     schema: Schema = parts.pop(root["$ref"].rpartition("/")[2]) if "$ref" in root else root
     schema.pop("discriminator", None)
+    for part in (schema, *parts.values()):
+        # ontick refuses a stored record with a field that it does not know. Other readers need not.
+        part.pop("additionalProperties", None)
     for part in parts.values():
         for field in part.get("properties", {}).values():
             field.get("items", field).pop("discriminator", None)

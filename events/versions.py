@@ -5,11 +5,12 @@ raises NewerFormat, and leaves the record to a process that knows it.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar, get_args, get_origin
 
-from msgspec import Struct, ValidationError, json
+from msgspec import Struct, ValidationError, defstruct, json, structs
 
 Record = TypeVar("Record")
+PublicRecord = TypeVar("PublicRecord", bound=Struct)
 # By version: a function that changes a JSON object of that version, in place, into the next
 # version's. A version that was followed only by additions with defaults needs none.
 Upcasts = Mapping[int, Callable[[dict[str, Any]], None]]
@@ -59,6 +60,28 @@ class RecordReader(Generic[Record]):
                 f"a newer ontick wrote it in format {version}, and this one reads up to "
                 f"format {self._version}"
             )
+
+
+def tolerant_decoder(record_type: type[PublicRecord]) -> Callable[[bytes], PublicRecord]:
+    """For a reader that only passes records on: it keeps a kind or a reason that it does not know.
+
+    Fields that it does not know are left out.
+    """
+    choices: list[Any] = [
+        (field.name, str | None, None if field.required else field.default)
+        for field in structs.fields(record_type)
+        if Literal in map(get_origin, (field.type, *get_args(field.type)))
+    ]
+    exact = json.Decoder(record_type)
+    loose = json.Decoder(defstruct("Loose", choices, bases=(record_type,), kw_only=True))
+
+    def decode(value: bytes) -> PublicRecord:
+        try:
+            return exact.decode(value)
+        except ValidationError:
+            return record_type(**structs.asdict(loose.decode(value)))
+
+    return decode
 
 
 def upcast(value: bytes, version: int, upcasts: Upcasts) -> bytes:

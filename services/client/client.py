@@ -12,6 +12,7 @@ from aiokafka.errors import KafkaError
 
 from ...events.intake import Rejection
 from ...events.records import Result, RunStatus
+from ...events.versions import tolerant_decoder
 from ...infra import kafka
 from ...infra.errors import OntickError, Unreachable
 from ...infra.settings import Settings, load_settings
@@ -19,8 +20,9 @@ from ...infra.topics import Topics, open_topics
 from .writer import ACKNOWLEDGE_SECONDS, Writer, encode, refusal
 
 _CHUNK_COMMANDS = 2000
-_RESULT = msgspec.json.Decoder(Result)
-_STATUS = msgspec.json.Decoder(RunStatus)
+# The scheduler may be of a newer release, with more kinds, triggers, reasons and codes.
+_decode_result = tolerant_decoder(Result)
+_decode_status = tolerant_decoder(RunStatus)
 
 # An org and a command's id.
 _Key = tuple[str, str]
@@ -182,7 +184,7 @@ class Client:
                 for record in records:
                     if self._waiting and record.value:
                         with suppress(ValueError, RecursionError, msgspec.DecodeError):
-                            self._answer(_RESULT.decode(record.value))
+                            self._answer(_decode_result(record.value))
 
     def _answer(self, result: Result) -> None:
         key = (result.org, result.command_id)
@@ -210,7 +212,7 @@ class _Statuses:
             async for record in self._consumer:
                 key = record.key or b""
                 if key.startswith(self._key) if self._whole_org else key == self._key:
-                    return _STATUS.decode(record.value)
+                    return _decode_status(record.value)
         except KafkaError as error:
             raise Unreachable(f"cannot read run statuses from Kafka ({error!r})") from error
         raise StopAsyncIteration

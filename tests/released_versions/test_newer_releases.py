@@ -8,6 +8,7 @@ import pytest
 from msgspec import Struct, json
 
 from ontick.events.log import VERSION, Upgraded, read_entry
+from ontick.events.records import RunStatus
 from ontick.events.versions import NewerFormat, RecordReader
 from ontick.infra.errors import OntickError
 from ontick.infra.handover import HandoverAssignor
@@ -77,6 +78,25 @@ def test_a_declined_partition_goes_to_another_member_or_to_none():
     assert shares(first_release=b"", today=b"[]") == [[0, 2], [1, 3]]
     assert shares(old=b"[0,1,2]", new=b"[]") == [[3], [0, 1, 2]]
     assert shares(old=b"[1]", older=b"[0,1,2,3]") == [[0, 2, 3], []]
+
+
+async def test_the_client_passes_on_values_that_it_does_not_know(stack):
+    unknown = {"kind": "stream", "trigger": "tide", "wait_reason": "moon", "error_code": "odd"}
+    run = {"org": "default", "job_id": "a", "run_id": "1", "agent": "default", "run_as": "ana"}
+    run |= {"updated_at": AT, "run_date": AT, "created_at": AT, "colour": "red"} | unknown
+    result = {"org": "default", "command_id": "c", "type": "job.run", "actor": "ana", "at": AT}
+    async with stack.client() as client, client.statuses() as statuses:
+        await log.publish(stack, await log.home(stack, "run-status"), run, key=b"default/a")
+        seen = await anext(statuses)
+        assert type(seen) is RunStatus and seen.created_at.year == 2026 and seen.status == "pending"
+        assert {name: getattr(seen, name) for name in unknown} == unknown
+
+        command = {"type": "job.run", "job_id": "a", "command_id": "c"}
+        sending = asyncio.create_task(client.send(command, timeout=90))
+        await until(lambda: log.records(stack, "commands"))
+        refusal = result | {"ok": False, "code": "over_quota"}
+        await log.publish(stack, await log.home(stack, "results"), refusal)
+        assert (await sending).code == "over_quota"
 
 
 NEWER_SCHEDULER = """
