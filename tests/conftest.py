@@ -1,14 +1,16 @@
 """Real Kafka and PostgreSQL, started only for the tests that ask for them."""
 
 import os
-import shutil
 import signal
 import sys
+from contextlib import closing
 
 import pytest
 
+from support.forking import ForkServer
 from support.marks import needs_server
-from support.stack import Stack, delete_topics, new_database, start_servers
+from support.servers import shared_servers
+from support.stack import Servers, Stack, delete_topics, new_database
 
 
 def pytest_configure():
@@ -29,11 +31,19 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def servers(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("servers")
-    with start_servers(folder) as started:
-        yield started
-    shutil.rmtree(folder)
+def servers():
+    if given := os.environ.get("ONTICK_TEST_STACK"):
+        yield Servers.from_env_file(given)
+    else:
+        with shared_servers() as env_file:
+            yield Servers.from_env_file(env_file)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _fork_server():
+    with closing(ForkServer()) as server, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Stack, "popen", server.popen)
+        yield
 
 
 @pytest.fixture

@@ -23,11 +23,18 @@ class Child:
     locked, and a pid that has since gone to another program is never signalled.
     """
 
-    def __init__(self, name: str, folder: Path, stop_signal: int = signal.SIGTERM) -> None:
+    def __init__(
+        self,
+        name: str,
+        folder: Path,
+        stop_signal: int = signal.SIGTERM,
+        popen: Callable[..., subprocess.Popen[bytes]] = subprocess.Popen,
+    ) -> None:
         self.name = name
         self.log_path = folder / f"{name}.log"
         self._pid_path = folder / f"{name}.pid"
         self._stop_signal = stop_signal
+        self._popen = popen
         self._process: subprocess.Popen[bytes] | None = None
         self._log_start = 0
 
@@ -63,7 +70,7 @@ class Child:
             fcntl.flock(pid_file, fcntl.LOCK_EX)
             self._log_start = log.tell()
             # In a session of its own, Ctrl-C reaches the parent alone, which stops all in order.
-            self._process = subprocess.Popen(
+            self._process = self._popen(
                 command,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

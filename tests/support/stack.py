@@ -6,9 +6,10 @@ import os
 import secrets
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -28,16 +29,17 @@ ONTICK = [sys.executable, "-m", "ontick"]
 
 async def until(probe, timeout=90, interval=0.05):
     """Polls a sync or async probe until it is truthy, and returns that."""
-    deadline = time.monotonic() + timeout
+    started = time.monotonic()
     while True:
         value = probe()
         if inspect.isawaitable(value):
             value = await value
         if value:
             return value
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - started) > timeout:
             raise AssertionError(f"still {value!r} after {timeout} s")
-        await asyncio.sleep(interval)
+        # Many probes open a connection, so a long wait asks less often.
+        await asyncio.sleep(max(interval, min(waited / 10, 0.5)))
 
 
 def read_env(path):
@@ -60,6 +62,11 @@ class Servers:
     kafka: str
     database_url: str
 
+    @classmethod
+    def from_env_file(cls, path):
+        env = read_env(path)
+        return cls(env["ONTICK_KAFKA"], env["ONTICK_DATABASE_URL"])
+
 
 @contextmanager
 def running(*servers):
@@ -79,8 +86,7 @@ def running(*servers):
 def start_servers(folder):
     """New servers, or those that the env file named by ONTICK_TEST_STACK describes."""
     if shared := os.environ.get("ONTICK_TEST_STACK"):
-        env = read_env(shared)
-        yield Servers(env["ONTICK_KAFKA"], env["ONTICK_DATABASE_URL"])
+        yield Servers.from_env_file(shared)
         return
     with running(Kafka(folder / "kafka"), Postgres(folder / "postgres")) as (kafka, postgres):
         yield Servers(kafka.address, postgres.url)
@@ -105,6 +111,9 @@ class Stack:
     afresh from `env` and from `dir`/ontick.toml.
     """
 
+    # The tests put a fork server's here. Benchmarks measure processes that start as users' do.
+    popen = subprocess.Popen
+
     def __init__(self, kafka, database_url, folder):
         self.dir = Path(folder)
         self.dir.mkdir(parents=True, exist_ok=True)
@@ -128,7 +137,7 @@ class Stack:
         """A Child: pid, log, alive, returncode, kill(), stop(), send_signal(), wait()."""
         args = [str(arg) for arg in args]
         words = "-".join(arg for arg in args[:3] if arg.isalpha())
-        process = Child(f"{len(self.processes) + 1}-{words}", self.dir / "logs")
+        process = Child(f"{len(self.processes) + 1}-{words}", self.dir / "logs", popen=self.popen)
         process.spawn([*program, *args], cwd=self.dir, env=self.env | (env or {}))
         self.processes.append(process)
         return process
@@ -140,15 +149,23 @@ class Stack:
         return self.start("worker", *args, env=env)
 
     def cli(self, *args, env=None, timeout=120, input=""):
-        return subprocess.run(
-            [*ONTICK, *map(str, args)],
-            cwd=self.dir,
-            env=self.env | (env or {}),
-            input=input,
-            capture_output=True,
-            text=True,
-            timeout=timeout,
-        )
+        """Runs a command to its end, and gives a CompletedProcess with its output as text."""
+        command = [*ONTICK, *map(str, args)]
+        with ExitStack() as files:
+            stdin, stdout, stderr = (
+                files.enter_context(tempfile.TemporaryFile("w+")) for _ in range(3)
+            )
+            stdin.write(input)
+            stdin.seek(0)
+            streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
+            process = self.popen(command, cwd=self.dir, env=self.env | (env or {}), **streams)
+            try:
+                status = process.wait(timeout)
+            finally:
+                process.kill()
+            stdout.seek(0)
+            stderr.seek(0)
+            return subprocess.CompletedProcess(command, status, stdout.read(), stderr.read())
 
     async def sql(self, query, *args):
         """The rows. None are found, so that `until` can wait, before the schema is made."""
