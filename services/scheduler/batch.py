@@ -10,6 +10,7 @@ from aiokafka import ConsumerRecord
 from msgspec import json, structs
 
 from ...events import intake
+from ...events.events import AnyEvent
 from ...events.intake import Rejection, Request, ResetClock, Tick, Unreadable
 from ...events.log import AnyEntry, Decision, Position
 from ...events.records import DeadLetter, Notification, Result
@@ -20,13 +21,14 @@ from .clock import LogClock
 from .core.output import Output
 from .core.partition import Partition
 from .core.step import Fault
-from .transaction import Records
+from .transaction import Record, Records
 
 log = logging.getLogger(__name__)
 
 # Together these keep a transaction to some tens of milliseconds of work, and a few megabytes.
 MAX_EVENTS = 4000
 MAX_INPUT_BYTES = 2 * 1024 * 1024
+MAX_OUTPUT_BYTES = 8 * 1024 * 1024
 SETTLE_BUDGET = 3000
 MAX_ENTRY_BYTES = 900 * 1024
 _encode = json.Encoder().encode
@@ -42,20 +44,49 @@ class KnownFaults:
     to_quarantine: list[Fault] = field(default_factory=list)
 
 
+class _MeasuredOutput(Output):
+    """Ends settling once the batch is large, which a few events with long texts can make it."""
+
+    def __init__(self) -> None:
+        super().__init__(SETTLE_BUDGET)
+        self.size = 0
+        self._encoded_statuses: list[Record] = []
+
+    def record(self, org: str, at: datetime, events: list[AnyEvent]) -> None:
+        super().record(org, at, events)
+        if events:
+            self.size += len(_encode(events))
+            self.encode_statuses()
+            if self.size >= MAX_OUTPUT_BYTES:
+                self.budget = 0
+
+    def encode_statuses(self) -> list[Record]:
+        """Each is encoded only once, however often this is called."""
+        for run in self.statuses[len(self._encoded_statuses) :]:
+            value = _encode(run)
+            self.size += len(value)
+            self._encoded_statuses.append((f"{run.org}/{run.job_id}".encode(), value))
+        return self._encoded_statuses
+
+
 class CommandBatch:
     def __init__(
         self, topics: Topics, number: int, core: Partition, clock: LogClock, faults: KnownFaults
     ) -> None:
-        self.out = Output(SETTLE_BUDGET)
+        self.out = _MeasuredOutput()
         self.dead_letters: list[DeadLetter] = []
         self._topics, self._number, self._core = topics, number, core
         self._clock, self._faults = clock, faults
         self._records: Records = defaultdict(list)
-        self._bytes = 0
+        self._input_bytes = 0
 
     @property
     def full(self) -> bool:
-        return self.out.event_count >= MAX_EVENTS or self._bytes >= MAX_INPUT_BYTES
+        return (
+            self.out.event_count >= MAX_EVENTS
+            or self.out.size >= MAX_OUTPUT_BYTES
+            or self._input_bytes >= MAX_INPUT_BYTES
+        )
 
     @property
     def empty(self) -> bool:
@@ -63,8 +94,8 @@ class CommandBatch:
 
     def take(self, record: ConsumerRecord) -> None:
         """Raises Fault, after which the core's state must be reloaded."""
-        self._bytes += 100 + len(record.value or b"")
-        item = intake.read(record.value)
+        self._input_bytes += 100 + len(record.value or b"")
+        item = _read(record)
         if isinstance(item, Unreadable):
             self._dead_letter(record, item.reason)
         elif isinstance(item, Tick):
@@ -122,7 +153,9 @@ class CommandBatch:
             first_bytes=clip(value[:1024].decode(errors="replace")),
         )
         self.dead_letters.append(letter)
-        self._records["dead-letters", self._number].append((None, _encode(letter)))
+        encoded = _encode(letter)
+        self._records["dead-letters", self._number].append((None, encoded))
+        self.out.size += len(encoded)
 
     def records_to_commit(self, next_offset: int, at: datetime) -> Records:
         """Everything that the transaction writes. Its events end with the new position."""
@@ -134,9 +167,7 @@ class CommandBatch:
         position = Position(at=at, next_offset=next_offset, last_tick_at=self._core.last_tick_at)
         events.append((None, _encode(position)))
         if out.statuses:
-            records["run-status", number] = [
-                (f"{run.org}/{run.job_id}".encode(), _encode(run)) for run in out.statuses
-            ]
+            records["run-status", number] = out.encode_statuses()
         for orders in out.orders:
             records["work", number].append(
                 (f"{orders.org}/{orders.agent}".encode(), _encode(orders))
@@ -152,6 +183,16 @@ class CommandBatch:
                 continue
             records[topic, number].append((name.encode(), _encode(announcement)))
         return records
+
+
+def _read(record: ConsumerRecord) -> intake.Input | Unreadable:
+    """A bug in reading one record must not stop the records behind it."""
+    try:
+        return intake.read(record.value)
+    except Exception as error:
+        details = {"partition": record.partition, "offset": record.offset}
+        log.exception("reading a command raised", extra=details)
+        return Unreadable(clip(f"the scheduler failed to read this record ({error!r})", 500))
 
 
 def _encoded(entry: AnyEntry) -> Iterator[bytes]:
