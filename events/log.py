@@ -36,6 +36,8 @@ class Outage(Entry, tag="outage", kw_only=True):
     """The partition saw no tick between `since` and `at`."""
 
     since: datetime
+    # Only these orgs were on that partition. A restore sets it when it merges or splits partitions.
+    orgs: tuple[str, ...] | None = None
 
 
 class CommandsLost(Entry, tag="commands_lost", kw_only=True):
