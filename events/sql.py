@@ -1,66 +1,159 @@
-"""Whether a text is exactly one query, in either database's dialect."""
+"""What ontick needs to know of users' SQL: where statements end, and whether one only reads.
 
+Only the database can say whether SQL is valid, so nothing here refuses SQL for its grammar. The
+scanner follows the quotes and comments that PostgreSQL and DuckDB share. sqlglot's is not used,
+because it rejects some that both accept, such as a nested comment that ends in `*/*/`.
+"""
+
+import re
+from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
-import sqlglot
-from sqlglot import TokenType, exp
-from sqlglot.errors import ParseError, SqlglotError
+# `${rd}` and `${rdEnd}`, which stand for the run's dates.
+DATE_PLACEHOLDER = re.compile(r"\$\{(rd|rdEnd)\}")
 
-_QUERY_WORDS = {"SELECT", "WITH", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "("}
-_WRITES = (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Into)
+_LETTER = r"A-Za-z_\x80-\U0010ffff"
+_TOKEN = re.compile(
+    rf"""(?P<skipped> [\s\ufeff]+ | --[^\r\n]* )
+    | (?P<comment> /\* )
+    | [Ee]'(?: [^'\\] | \\. | '' )*+' | '(?: [^'] | '' )*+' | "(?: [^"] | "" )*+"
+    | (?P<tag> \$(?: [{_LETTER}][0-9{_LETTER}]* )?\$ ) .*? (?P=tag)
+    | (?P<unclosed> [Ee]?' | " | \$(?: [{_LETTER}][0-9{_LETTER}]* )?\$ )
+    | [^\W\d][\w$]* | \d+ | .""",
+    re.VERBOSE | re.DOTALL,
+)
+_COMMENT_MARK = re.compile(r"/\*|\*/")
+_QUERY_WORDS = {
+    *("SELECT", "WITH", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "("),
+    *("PIVOT_WIDER", "PIVOT_LONGER", "SUMMARIZE", "DESCRIBE"),
+}
+_WRITE_WORDS = {"INSERT", "UPDATE", "DELETE", "MERGE", "INTO"}
 _NOT_A_QUERY = "is not a query: it must only read, as SELECT does"
+
+
+class UnclosedSql(ValueError):
+    """The text ends inside a quote or a comment."""
+
+
+class SqlToken(NamedTuple):
+    # In capitals. A quoted text or name keeps its quotes, so it never equals a keyword.
+    text: str
+    start: int
+    end: int
+
+
+class SqlStatement(NamedTuple):
+    # As written, without its semicolon. It may end in a comment, so follow it with a line break.
+    text: str
+    # The text of each of its tokens. There is at least one.
+    words: list[str]
+
+    @property
+    def is_balanced(self) -> bool:
+        depth = 0
+        for word in self.words:
+            depth += (word == "(") - (word == ")")
+            if depth < 0:
+                return False
+        return depth == 0
+
+
+def scan(sql: str) -> Iterator[SqlToken]:
+    """Every token but comments. A date placeholder reads as a word. Raises UnclosedSql."""
+    sql = DATE_PLACEHOLDER.sub(lambda found: "_" * len(found[0]), sql)
+    position = 0
+    while found := _TOKEN.match(sql, position):
+        position = found.end()
+        if found["unclosed"]:
+            raise UnclosedSql
+        if found["comment"]:
+            position = _end_of_comment(sql, found.start())
+        elif not found["skipped"]:
+            yield SqlToken(found[0].upper(), *found.span())
+
+
+def _end_of_comment(sql: str, start: int) -> int:
+    depth = 0
+    for mark in _COMMENT_MARK.finditer(sql, start):
+        depth += 1 if mark[0] == "/*" else -1
+        if depth == 0:
+            return mark.end()
+    raise UnclosedSql
+
+
+def split_statements(sql: str) -> list[SqlStatement]:
+    """Empty statements are left out. Raises UnclosedSql."""
+    found: list[SqlStatement] = []
+    words: list[str] = []
+    # A semicolon ends nothing in the parentheses of a rule, or in a function's BEGIN ATOMIC body.
+    start = parentheses = blocks = 0
+    for token in scan(sql):
+        word = token.text
+        if word == ";" and parentheses <= 0 and not blocks:
+            if words:
+                found.append(SqlStatement(sql[start : token.start], words))
+            words, start, parentheses = [], token.end, 0
+            continue
+        parentheses += (word == "(") - (word == ")")
+        if blocks:
+            blocks += (word == "CASE") - (word == "END")
+        elif word == "ATOMIC" and words[:1] == ["CREATE"] and words[-1] == "BEGIN":
+            blocks = 1
+        words.append(word)
+    return [*found, SqlStatement(sql[start:], words)] if words else found
+
+
+def date_placeholders(sql: str) -> Iterator[tuple[re.Match[str], SqlToken, SqlToken | None]]:
+    """Each one outside a comment, with the token that holds it and the token before that."""
+    if not DATE_PLACEHOLDER.search(sql):
+        return
+    previous = None
+    for token in scan(sql):
+        for found in DATE_PLACEHOLDER.finditer(sql, token.start, token.end):
+            yield found, token, previous
+        previous = token
+
+
+def uses_dates(sql: str) -> bool:
+    """Whether the SQL's result can depend on `${rd}` or `${rdEnd}`."""
+    try:
+        return any(date_placeholders(sql))
+    except UnclosedSql:
+        return False
 
 
 @lru_cache(maxsize=1024)
 def query_error(sql: str) -> str | None:
-    """What is wrong with `sql`, worded to follow the field's name; None if nothing is."""
-    errors = []
-    for dialect in ("duckdb", "postgres"):
-        errors.append(_error_in(sql, dialect))
-        if errors[-1] is None:
-            return None
-    return errors[0]
-
-
-def _error_in(sql: str, dialect: str) -> str | None:
+    """Why `sql` is not exactly one query, worded to follow the field's name; None if it is."""
     try:
-        tokens = sqlglot.tokenize(sql, read=dialect)
-    except SqlglotError:
+        statements = split_statements(sql)
+    except UnclosedSql:
         return "cannot be read: a quote or a comment is not closed"
-    starts = [
-        token
-        for previous, token in zip([None, *tokens], tokens, strict=False)
-        if token.token_type != TokenType.SEMICOLON
-        and (previous is None or previous.token_type == TokenType.SEMICOLON)
-    ]
-    if len(starts) != 1:
-        return f"must be one query, not {len(starts)} statements" if starts else "is empty"
-    if starts[0].text.upper() not in _QUERY_WORDS:
+    if len(statements) != 1:
+        return f"must be one query, not {len(statements)} statements" if statements else "is empty"
+    [statement] = statements
+    if statement.words[0] not in _QUERY_WORDS:
         return _NOT_A_QUERY
-    try:
-        trees = [tree for tree in sqlglot.parse(sql, read=dialect) if tree]
-    except (SqlglotError, RecursionError) as error:
-        return None if _duckdb_reads(sql) else f"cannot be parsed{_place(error)}"
-    if any(tree.find(*_WRITES) for tree in trees):
-        return _NOT_A_QUERY
-    if any(isinstance(tree, exp.Select) and not tree.expressions for tree in trees):
+    if not statement.is_balanced:
+        return "has unbalanced parentheses"
+    if statement.words[:2] in (["SELECT"], ["SELECT", "FROM"]):
         return "selects nothing"
+    if _WRITE_WORDS.intersection(statement.words) and _writes(statement.text):
+        return _NOT_A_QUERY
     return None
 
 
-def _duckdb_reads(sql: str) -> bool:
-    """sqlglot lags behind DuckDB's grammar, so DuckDB's own parser has the last word."""
-    import duckdb
+def _writes(sql: str) -> bool:
+    """A word such as DELETE may also name a column, and only a parser can tell which it does."""
+    # sqlglot is slow to import, and few queries need it.
+    import sqlglot
+    from sqlglot import exp
 
-    try:
-        with duckdb.connect(config={"enable_external_access": False, "threads": 1}) as database:
-            return database.extract_statements(sql)[-1].type == duckdb.StatementType.SELECT
-    except duckdb.Error:
-        return False
-
-
-def _place(error: Exception) -> str:
-    if not (isinstance(error, ParseError) and error.errors):
-        return ""
-    first = error.errors[0]
-    return f" near {first['highlight'][:40]!r}, on line {first['line']}"
+    for dialect in ("postgres", "duckdb"):
+        try:
+            tree = sqlglot.parse_one(DATE_PLACEHOLDER.sub("NULL", sql), read=dialect)
+        except (sqlglot.errors.SqlglotError, RecursionError):
+            continue
+        return tree.find(exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Into) is not None
+    return False
