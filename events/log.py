@@ -13,7 +13,7 @@ VERSION = 2
 UPCASTS: Upcasts = {}
 
 
-class Entry(Struct, tag_field="type", kw_only=True):
+class Entry(Struct, tag_field="type", kw_only=True, forbid_unknown_fields=True):
     v: int = VERSION
     at: datetime
 

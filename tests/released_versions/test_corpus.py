@@ -10,7 +10,8 @@ from released_versions import story
 from released_versions.corpus import PREFIX, Corpus, projected, publish_events, view_rows
 
 from ontick.events.events import AnyEvent, OrgCreated
-from ontick.events.log import AnyEntry, Decision, read_entry
+from ontick.events.log import VERSION, AnyEntry, Decision, read_entry
+from ontick.events.schemas import documents
 from ontick.infra.topics import open_topics
 from ontick.services.scheduler.core.evolve import evolve
 from ontick.services.scheduler.core.output import Output
@@ -48,6 +49,30 @@ def test_the_story_for_the_next_recording_has_every_type_of_record_and_event():
     found = [read_entry(line) for line in story.record().files["events"]]
     found += [event for entry in found if isinstance(entry, Decision) for event in entry.events]
     assert {type(each) for each in found} == {*get_args(AnyEntry), *get_args(AnyEvent)}
+
+
+def stored_fields(schemas):
+    """Each field of each type on the events topic, with its default and its choices."""
+    return {
+        (type_name, name): (field.get("default"), set(choices_of(field)))
+        for type_name, part in schemas["records/event-log-entry.json"]["$defs"].items()
+        for name, field in part["properties"].items()
+        if name != "v"
+    }
+
+
+def choices_of(schema):
+    yield from schema.get("enum", ())
+    for alternative in schema.get("anyOf", ()):
+        yield from choices_of(alternative)
+
+
+def test_events_have_only_been_added_to_and_under_a_higher_version(corpus):
+    then = stored_fields(corpus.document("schemas"))
+    now = stored_fields(json.decode(json.encode(documents())))
+    for field, (default, choices) in then.items():
+        assert now[field][0] == default and now[field][1] >= choices, field
+    assert now == then or corpus.document("manifest")["v"] < VERSION
 
 
 def test_the_events_replay_to_the_same_state(corpus):

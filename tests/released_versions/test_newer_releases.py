@@ -33,6 +33,7 @@ def decision(event):
         POSITION | {"v": VERSION + 1},
         POSITION | {"v": VERSION + 1, "next_offset": "of another type"},
         POSITION | {"type": "eclipse"},
+        POSITION | {"colour": "red"},
         decision({"type": "job.renamed"}),
         decision(PUT | {"policy": {"kind": "stream"}}),
     ],
