@@ -1,15 +1,18 @@
 """The commands that users send."""
 
 import re
+from collections.abc import Mapping
 from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from .fields import Id, Model, Name, OneOrMany, RunDate, Seconds, Sql, Time, Whole
-from .jobs import Job
+from .fields import FieldError, Id, Model, Name, OneOrMany, RunDate, Seconds, Sql, Time, Whole
+from .jobs import Job, Steps
 from .times import DAY, INSTANT, parse_time
+
+MAX_PARALLEL_BACKFILL = 100
 
 
 def _clock_time(text: str) -> str:
@@ -91,6 +94,12 @@ class PutOrg(Command):
     settings: SettingsChange = Field(default_factory=SettingsChange)
 
 
+class DeleteOrg(Command):
+    type: Literal["org.delete"]
+    # With no default, so that a command which forgets it cannot delete the default org.
+    org: Id = Field()
+
+
 class PutAgent(Command):
     type: Literal["agent.put"]
     agent: AgentDefinition
@@ -143,12 +152,31 @@ class RunJob(JobCommand):
     full_refresh: bool = False
     run_date: RunDate | None = None
     run_date_end: RunDate | None = None
+    steps: Steps | None = None
+    # The scheduler keeps no ended run, so a rerun repeats what it needs from the run's record.
+    rerun_of: Name | None = None
+    historical: bool = False
+
+    @model_validator(mode="after")
+    def _dates_are_given(self) -> Self:
+        if self.run_date is None and self.rerun_of:
+            raise FieldError("run_date", "is required with rerun_of: copy it from that run")
+        if self.run_date is None and self.historical:
+            raise FieldError("historical", "needs a run_date")
+        return self
+
+
+def rerun_command(run: Mapping[str, Any]) -> dict[str, Any]:
+    """The `job.run` that repeats a run, from its record or its row in the `runs` view."""
+    kept = ("job_id", "full_refresh", "run_date", "run_date_end", "historical")
+    return {"type": "job.run", "rerun_of": run["run_id"], **{name: run[name] for name in kept}}
 
 
 class BackfillJob(JobCommand):
     type: Literal["job.backfill"]
     start: RunDate = Field(alias="from")
     to: Annotated[datetime, BeforeValidator(parse_time), BeforeValidator(_end_of_bare_date)]
+    parallel: Annotated[Whole, Field(ge=1, le=MAX_PARALLEL_BACKFILL)] = 1
 
 
 class CancelJob(JobCommand):
@@ -167,6 +195,7 @@ class ReadNotification(Command):
 
 UserCommand = (
     PutOrg
+    | DeleteOrg
     | PutAgent
     | DeleteAgent
     | PutQuery

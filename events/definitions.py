@@ -8,10 +8,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+from .graph import upstream_of
 from .records import Kind
 
 
-class OrgSettings(Struct, frozen=True):
+class OrgSettings(Struct, frozen=True, forbid_unknown_fields=True):
     timezone: str = "UTC"
     licensed: bool = True
     license_expires_at: datetime | None = None
@@ -22,7 +23,7 @@ class OrgSettings(Struct, frozen=True):
     large_run_seconds: int | None = 300
 
 
-class AgentSpec(Struct, frozen=True):
+class AgentSpec(Struct, frozen=True, forbid_unknown_fields=True):
     id: str
     kind: Literal["regular", "elastic"] = "regular"
     users: tuple[str, ...] | None = None
@@ -34,14 +35,14 @@ class AgentSpec(Struct, frozen=True):
         return self.users is None or user in self.users
 
 
-class SavedQuery(Struct, frozen=True):
+class SavedQuery(Struct, frozen=True, forbid_unknown_fields=True):
     id: str
     sql: str
     connection: str = "default"
     default_agent: str | None = None
 
 
-class Policy(Struct, frozen=True, omit_defaults=True, gc=False):
+class Policy(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """The part of a job's definition that scheduling depends on."""
 
     kind: Kind
@@ -73,3 +74,19 @@ class Policy(Struct, frozen=True, omit_defaults=True, gc=False):
     archive_scope: str | None = None
     # Why the SQL is not exactly one query.
     sql_error: str | None = None
+    after_all: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    steps: tuple[str, ...] = ()
+    # The oldest version of the worker protocol that can run the definition.
+    protocol: int = 1
+    # The table keeps what earlier runs wrote, so a run's dates decide which rows it replaces.
+    accumulates: bool = False
+    # The table is replaced whole from SQL that uses the run's dates, so it holds one date only.
+    holds_one_date: bool = False
+
+    @property
+    def upstream(self) -> tuple[str, ...]:
+        """The jobs that come before this one. A pipeline's steps are not among them."""
+        # Most jobs name none, and a restart asks this of every job.
+        linked = self.after_any or self.after_all or self.needs or self.built_on
+        return tuple(upstream_of(self)) if linked else ()

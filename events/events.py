@@ -23,17 +23,25 @@ from .records import (
 )
 
 
-class Event(Struct, frozen=True, tag_field="type", omit_defaults=True, gc=False):
-    pass
+class Event(
+    Struct, frozen=True, tag_field="type", omit_defaults=True, forbid_unknown_fields=True, gc=False
+):
+    """A field that a reader does not know is an error, because dropping it would lose state."""
 
 
 # Orgs and their commands
 
 
 class OrgCreated(Event, frozen=True, tag="org.created"):
-    """The org exists, with default settings. The ids that it makes begin with `id_prefix`."""
+    """The org exists, with default settings. In version 1, its ids all began with `id_prefix`."""
 
     id_prefix: str
+
+
+class OrgDeleted(Event, frozen=True, tag="org.deleted"):
+    """All that is known of the org is forgotten. Its name can be used again."""
+
+    actor: str
 
 
 class OrgConfigured(Event, frozen=True, tag="org.configured"):
@@ -101,6 +109,14 @@ class WorkerJoined(Event, frozen=True, tag="worker.joined"):
     agent: str
     slots: int
     render_slots: int
+    protocol: int = 1
+
+
+class WorkerStalled(Event, frozen=True, tag="worker.stalled"):
+    """It sends heartbeats but does not read its orders, and gets no work. Or it reads again."""
+
+    worker: str
+    stalled: bool = True
 
 
 class WorkerResized(Event, frozen=True, tag="worker.resized"):
@@ -191,6 +207,25 @@ class OccurrenceSkipped(Event, frozen=True, tag="job.occurrence_skipped"):
     parent_run_id: str | None = None
 
 
+class AfterAllMarked(Event, frozen=True, tag="job.after_all_marked"):
+    """A job listed in this one's `after_all` has a success that counts, or has lost it again.
+
+    `run_id` is the run that succeeded or failed, and is absent if the listed job was deleted.
+    A put that takes a job off the list also forgets its success.
+    """
+
+    job_id: str
+    upstream_id: str
+    succeeded: bool
+    run_id: str | None = None
+
+
+class AfterAllFired(Event, frozen=True, tag="job.after_all_fired"):
+    """Every listed job had a success. These are used up, and the count starts again."""
+
+    job_id: str
+
+
 class ValueChanged(Event, frozen=True, tag="job.value_changed"):
     """A datagroup's first value, or a new one."""
 
@@ -242,10 +277,21 @@ class RunCreated(Event, frozen=True, tag="run.created"):
     full_refresh: bool = False
     unattended: bool = False
     dated_by_hand: bool = False
-    # A backfill or initial run that joins the line when the one before it has ended.
+    # It joins the line later: a backfill's run when its turn comes, a step when it is ready.
     awaits_turn: bool = False
     command_id: str | None = None
     parent_run_id: str | None = None
+    pipeline_run_id: str | None = None
+    # For a step: the ids of the jobs, among its pipeline's steps, that it waits for.
+    waits_for: tuple[str, ...] = ()
+    # For a pipeline's run: the only steps to run. Empty means all of them.
+    steps: tuple[str, ...] = ()
+    rerun_of: str | None = None
+    # How many runs of its backfill may be under way at once.
+    parallel: int = 1
+    # The backfill's command, on the runs of a parallel backfill and on the steps of any. Runs that
+    # share it may overlap, and they stand in line behind the other runs of their priority.
+    backfill_id: str | None = None
 
 
 class RunJoined(Event, frozen=True, tag="run.joined"):
@@ -288,10 +334,12 @@ class RunUnassigned(Event, frozen=True, tag="run.unassigned"):
 
 
 class RunStarted(Event, frozen=True, tag="run.started"):
-    """The grant. A datagroup with no SQL has no worker."""
+    """The grant. A pipeline, and a datagroup with no SQL, have no worker."""
 
     run_id: str
     worker: str | None = None
+    # A pipeline's time-out. Other runs get theirs when they are assigned.
+    timeout_seconds: int | None = None
 
 
 class RunStaged(Event, frozen=True, tag="run.staged"):
@@ -348,6 +396,7 @@ RunChange = RunWaiting | RunAdmitted | RunStarted | RunStaged | RunRetried | Run
 
 AnyEvent = (
     OrgCreated
+    | OrgDeleted
     | OrgConfigured
     | CommandHandled
     | Quarantined
@@ -360,6 +409,7 @@ AnyEvent = (
     | AgentStateChanged
     | WorkerJoined
     | WorkerResized
+    | WorkerStalled
     | WorkerGone
     | JobPut
     | JobPaused
@@ -369,6 +419,8 @@ AnyEvent = (
     | JobRevalidated
     | FloorRaised
     | OccurrenceSkipped
+    | AfterAllMarked
+    | AfterAllFired
     | ValueChanged
     | QualityMeasured
     | Notified

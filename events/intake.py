@@ -65,7 +65,7 @@ TICK_RECORD = b'{"v":1,"type":"clock.tick"}'
 RESET_RECORD = b'{"v":1,"type":"clock.reset"}'
 
 
-class _Head(msgspec.Struct):
+class _Envelope(msgspec.Struct):
     """Decoding to this skips the body, however big it is."""
 
     type: str
@@ -74,7 +74,7 @@ class _Head(msgspec.Struct):
     command_id: Any = None
 
 
-_HEAD = msgspec.json.Decoder(_Head)
+_ENVELOPE = msgspec.json.Decoder(_Envelope)
 
 
 def read(value: bytes | None) -> Input | Unreadable:
@@ -84,7 +84,7 @@ def read(value: bytes | None) -> Input | Unreadable:
         return Unreadable("the record is empty")
     value = value.removeprefix(b"\xef\xbb\xbf")
     try:
-        head = _HEAD.decode(value)
+        head = _ENVELOPE.decode(value)
         if head.type.startswith("worker."):
             if len(value) > MAX_WORKER_MESSAGE_BYTES:
                 return Unreadable("a worker's message is limited to 4 MiB")
@@ -110,7 +110,7 @@ def validate(body: dict[str, Any]) -> UserCommand | list[Mistake]:
         return mistakes(error, model)
 
 
-def _request(head: _Head, value: bytes) -> Request:
+def _request(head: _Envelope, value: bytes) -> Request:
     body: dict[str, Any] = {}
     command: UserCommand | Rejection
     try:

@@ -1,9 +1,9 @@
 """Job definitions as users write them, one model for each kind."""
 
 from datetime import datetime
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import Field, TypeAdapter, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
 
 from .fields import (
     Address,
@@ -20,11 +20,13 @@ from .fields import (
     Sql,
     Whole,
 )
+from .graph import MAX_STEPS, upstream_of
 from .quality import Rule
+from .records import Kind
 
 MAX_BACK_RUNS = 1000
-DATED_KINDS = ("quality", "report", "task")
-DATED_ONLY = "slices, back runs, backfills and run dates are for quality, report and task jobs"
+DATED_KINDS = get_args(Kind)
+DATED_ONLY = ""
 
 Missed = Literal["once", "skip", "all"]
 Overlap = Literal["queue", "skip", "allow"]
@@ -72,12 +74,18 @@ class BaseJob(Model):
     timeout_seconds: PositiveSeconds | None = None
     late_after_seconds: Seconds | None = None
     after_any: Annotated[tuple[Id, ...], OneOrMany] = ()
+    after_all: Annotated[tuple[Id, ...], OneOrMany] = ()
+    needs: Annotated[tuple[Id, ...], OneOrMany] = ()
     notify: Annotated[tuple[Address, ...], OneOrMany] = ()
     time_slice: TimeSlice | None = None
     back_runs: Annotated[Whole, Field(ge=0, le=MAX_BACK_RUNS)] = 0
     run_date: RunDate | None = None
     run_date_end: RunDate | None = None
     run_on_create: bool | None = None
+
+    @property
+    def upstream(self) -> tuple[str, ...]:
+        return tuple(upstream_of(self))
 
     @property
     def missed_policy(self) -> Missed:
@@ -93,10 +101,6 @@ class BaseJob(Model):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.kind not in DATED_KINDS:
-            for field in ("time_slice", "back_runs", "run_date", "run_date_end"):
-                if getattr(self, field):
-                    raise FieldError(field, DATED_ONLY)
         check_run_dates(self.run_date, self.run_date_end, sliced=self.time_slice is not None)
         if self.overlap == "skip" and self.missed_policy == "all":
             raise FieldError(
@@ -150,6 +154,8 @@ class RefreshedJob(TableJob):
 
 class QueryJob(SavedOrInline):
     kind: Literal["query"]
+    # False runs each statement on its own, for those that cannot be in a transaction.
+    transaction: bool = True
 
 
 class DatasetJob(RefreshedJob):
@@ -236,6 +242,37 @@ class TaskJob(BaseJob):
     params: dict[str, Any] = Field(default_factory=dict)
 
 
+def _within_step_limit(steps: Any) -> Any:
+    if isinstance(steps, list | tuple) and len(steps) > MAX_STEPS:
+        raise ValueError(f"a pipeline is limited to {MAX_STEPS:,} steps, and has {len(steps):,}")
+    return steps
+
+
+def _each_once(steps: tuple[str, ...]) -> tuple[str, ...]:
+    if not steps:
+        raise ValueError("must name at least one job")
+    return tuple(dict.fromkeys(steps))
+
+
+Steps = Annotated[
+    tuple[Id, ...], OneOrMany, BeforeValidator(_within_step_limit), AfterValidator(_each_once)
+]
+
+
+class PipelineJob(BaseJob):
+    """A job whose run is one run of each of its steps."""
+
+    kind: Literal["pipeline"]
+    steps: Steps
+
+    @model_validator(mode="after")
+    def _leaves_work_to_its_steps(self) -> Self:
+        for field in ("metered", "retries"):
+            if getattr(self, field):
+                raise FieldError(field, "is not for a pipeline: set it on the jobs of its steps")
+        return self
+
+
 Job = Annotated[
     QueryJob
     | DatasetJob
@@ -245,7 +282,8 @@ Job = Annotated[
     | ReportJob
     | QualityJob
     | DatagroupJob
-    | TaskJob,
+    | TaskJob
+    | PipelineJob,
     Field(discriminator="kind"),
 ]
 JOB: TypeAdapter[Job] = TypeAdapter(Job)

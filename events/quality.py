@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from msgspec import Struct
 from pydantic import BeforeValidator, Field, model_validator
 
-from .fields import FieldError, Model, Name, OneOrMany, Sql, Whole
+from .fields import FieldError, Model, Name, OneOrMany, PositiveSeconds, Sql, Whole
 
 # How many earlier run dates a `change` rule can look at.
 MAX_EARLIER_RUNS = 30
@@ -22,6 +22,7 @@ def _scalar(value: Any) -> Any:
 
 
 Scalar = Annotated[bool | int | float | str, BeforeValidator(_scalar)]
+Severity = Literal["error", "warn"]
 Count = Annotated[Whole, Field(ge=0)]
 
 
@@ -35,6 +36,8 @@ def _check_bounds(least: Scalar | None, most: Scalar | None) -> None:
 class BaseRule(Model):
     # What the results call the rule. By default its type and its column.
     name: Name | None = None
+    # A broken rule of severity "warn" is shown, and does not fail the run.
+    severity: Severity = "error"
 
 
 class RowCountRule(BaseRule):
@@ -104,6 +107,14 @@ class ChangeRule(BaseRule):
     runs: Annotated[Whole, Field(ge=1, le=MAX_EARLIER_RUNS)] = 1
 
 
+class FreshnessRule(BaseRule):
+    """How old the newest value of a date or time column may be."""
+
+    type: Literal["freshness"]
+    column: Name
+    max_age_seconds: PositiveSeconds
+
+
 Rule = Annotated[
     RowCountRule
     | NotNullRule
@@ -111,7 +122,8 @@ Rule = Annotated[
     | RangeRule
     | AcceptedValuesRule
     | PredicateRule
-    | ChangeRule,
+    | ChangeRule
+    | FreshnessRule,
     Field(discriminator="type"),
 ]
 
@@ -130,6 +142,7 @@ class RuleResult(Struct, frozen=True):
     passed: bool
     count: int
     message: str
+    severity: Severity = "error"
 
 
 class QualityReport(Struct, frozen=True):

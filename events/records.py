@@ -6,11 +6,20 @@ from typing import Any, Literal
 from msgspec import Struct
 
 Kind = Literal[
-    "query", "dataset", "model", "graph", "archive", "report", "quality", "datagroup", "task"
+    "query",
+    "dataset",
+    "model",
+    "graph",
+    "archive",
+    "report",
+    "quality",
+    "datagroup",
+    "task",
+    "pipeline",
 ]
 Ended = Literal["succeeded", "failed", "canceled", "skipped"]
 Status = Literal["pending", "queued", "running", "delivery_queued", "delivering", Ended]
-Trigger = Literal["schedule", "manual", "initial", "backfill", "cascade", "after"]
+Trigger = Literal["schedule", "manual", "initial", "backfill", "cascade", "after", "step"]
 WaitReason = Literal[
     "paused",
     "retry",
@@ -22,6 +31,8 @@ WaitReason = Literal[
     "slot",
     "agent_offline",
     "agent_starting",
+    "upstream",
+    "worker_outdated",
 ]
 ErrorCode = Literal[
     "execution",
@@ -32,6 +43,10 @@ ErrorCode = Literal[
     "agent_start_timeout",
     "access_revoked",
     "invalid_definition",
+    "upstream_failed",
+    "step_failed",
+    "job_missing",
+    "job_paused",
 ]
 RejectionCode = Literal[
     "invalid",
@@ -89,6 +104,10 @@ class RunStatus(Struct, kw_only=True, gc=False):
     duplicate_of: str | None = None
     error: str | None = None
     error_code: ErrorCode | None = None
+    pipeline_run_id: str | None = None
+    rerun_of: str | None = None
+    # It is a backfill's run, was dated by hand, or is a step or a rerun of such a run.
+    historical: bool = False
 
 
 class Result(Struct, kw_only=True):

@@ -50,6 +50,9 @@ def begin(org: str, event: RunCreated, at: datetime) -> RunStatus:
         run_date=event.run_date,
         run_date_end=event.run_date_end,
         created_at=at,
+        pipeline_run_id=event.pipeline_run_id,
+        rerun_of=event.rerun_of,
+        historical=event.dated_by_hand or event.trigger == "backfill",
     )
 
 

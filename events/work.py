@@ -11,6 +11,10 @@ from msgspec import Meta, Raw, Struct, json
 
 from .quality import QualityReport
 
+# The newest version of this protocol. A worker says which it speaks, and is given only work that
+# needs no later one. Version 2 has run dates for every kind, a rule's `severity`, the `freshness`
+# rule and a query's `transaction`, and a worker that speaks it ignores unknown fields of a job.
+PROTOCOL = 2
 HEARTBEAT_SECONDS = 5
 MAX_SLOTS = 10_000
 MAX_ERROR_BYTES = 8192
@@ -33,6 +37,7 @@ class Join(WorkerMessage, tag="worker.join", kw_only=True):
     agent: _Id
     slots: _Slots
     render_slots: _Slots = 0
+    protocol: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
 
 
 class Heartbeat(WorkerMessage, tag="worker.heartbeat", kw_only=True):
@@ -88,6 +93,8 @@ class Assignment(Struct, omit_defaults=True, kw_only=True, gc=False):
     run_date_end: datetime | None = None
     scheduled_for: datetime | None = None
     full_refresh: bool = False
+    # A backfill's run, or one dated by hand: an incremental table replaces exactly the slice.
+    historical: bool = False
     cutoff: datetime | None = None
     # For a job that uses a saved query.
     query_sql: str | None = None

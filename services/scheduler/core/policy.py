@@ -41,6 +41,8 @@ def _of_kind(job: kinds.Job) -> dict[str, Any]:
     match job:
         case kinds.TaskJob() | kinds.QualityJob():
             return {}
+        case kinds.PipelineJob():
+            return {"steps": job.steps}
         case kinds.QueryJob():
             return {"query": job.query}
         case kinds.ReportJob():
