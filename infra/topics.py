@@ -115,7 +115,7 @@ async def open_topics(settings: Settings, *, restoring: bool = False) -> Topics:
         if len(parts) != count:
             raise OntickError(
                 f"{name} has {len(parts)} partitions and {settings.prefix}.events has {count}: "
-                "the count is fixed at set-up, because it decides where each org lives"
+                "the count decides where each org lives, so only `ontick restore` can change it"
             )
     return Topics(settings.prefix, count)
 

@@ -47,6 +47,8 @@ COMMANDS = {
         "serve": "run services: scheduler, projector, notifier, provisioner, web",
         "worker": "run a worker, which executes jobs",
         "token": "manage tokens for the HTTP API and the console",
+        "backup": "copy the log, and what else cannot be made again, to a folder",
+        "restore": "fill an empty cluster from a backup, with any number of partitions",
         "rebuild": "make the database's views again from the events",
         "clock-reset": "set the scheduler's time back after a broker's clock ran ahead",
     },

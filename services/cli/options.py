@@ -4,6 +4,7 @@ import math
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...events.times import parse_time
@@ -91,6 +92,13 @@ def seconds(text: str) -> float:
     if not 0 < float(text) < math.inf:
         raise ArgumentTypeError("must be a number of seconds above 0")
     return float(text)
+
+
+def folder(text: str) -> Path:
+    # A blank is most likely an unset shell variable, and must not mean the current folder.
+    if not text.strip():
+        raise ArgumentTypeError("must not be blank")
+    return Path(text).expanduser()
 
 
 def port(text: str) -> int:

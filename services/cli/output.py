@@ -3,7 +3,8 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -34,6 +35,19 @@ def say(text: str) -> None:
 
 def warn(text: str) -> None:
     print(_lines(text), file=sys.stderr, flush=True)
+
+
+def progress_printer(every_seconds: float = 3) -> Callable[[str], None]:
+    """A function that prints the line that it is given, unless it printed one moments ago."""
+    printed_at = time.monotonic()
+
+    def show(line: str) -> None:
+        nonlocal printed_at
+        if time.monotonic() - printed_at >= every_seconds:
+            printed_at = time.monotonic()
+            warn(line)
+
+    return show
 
 
 def counted(number: int, noun: str) -> str:

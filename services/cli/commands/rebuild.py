@@ -5,9 +5,7 @@ import time
 from argparse import ArgumentParser, Namespace
 
 from ..options import settings_of
-from ..output import counted, say, warn
-
-_REPORT_SECONDS = 3
+from ..output import counted, progress_printer, say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,14 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from ....projections.rebuild import rebuild
 
-    began = reported = time.monotonic()
-
-    def report(progress: str) -> None:
-        nonlocal reported
-        if time.monotonic() - reported >= _REPORT_SECONDS:
-            reported = time.monotonic()
-            warn(progress)
-
+    began, report = time.monotonic(), progress_printer()
     events = asyncio.run(rebuild(settings_of(args), force=args.force, report=report))
     say(f"Rebuilt the views from {counted(events, 'event')} in {time.monotonic() - began:.1f} s.")
     return 0

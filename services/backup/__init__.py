@@ -1,0 +1,1 @@
+"""`ontick backup` and `ontick restore`."""
