@@ -12,9 +12,16 @@ from ...events.versions import Upcasts, upcast
 from .core.partition import Partition
 from .core.state import Facts, Job, Org, Remembered, Run
 
-# Each is applied to one line. Version 2 only added fields with defaults, so there is none yet.
-UPCASTS: Upcasts = {}
 _PART_SIZE = 2000
+
+
+def _mark_historical_runs(line: dict[str, Any]) -> None:
+    for record, _priority, _rank, _unattended, dated_by_hand, *_ in line.get("runs", ()):
+        record["historical"] = dated_by_hand or record["trigger"] == "backfill"
+
+
+# Each is applied to every line of a snapshot of that version or an earlier one.
+UPCASTS: Upcasts = {1: _mark_historical_runs}
 
 
 class _Part(Struct, omit_defaults=True):
@@ -29,7 +36,7 @@ class _Part(Struct, omit_defaults=True):
 _PART = json.Decoder(_Part)
 
 
-def freeze(core: Partition) -> Iterator[bytes]:
+def snapshot_lines(core: Partition) -> Iterator[bytes]:
     """Copies the state now, which is quick, and encodes it only as the lines are asked for."""
     orgs = [
         (
@@ -55,7 +62,7 @@ def _lines(orgs: list[tuple[Raw, dict[str, Any]]]) -> Iterator[bytes]:
                 yield json.encode({name: items[start : start + _PART_SIZE]}) + b"\n"
 
 
-class Thaw:
+class SnapshotReader:
     """Rebuilds the orgs from a snapshot's bytes, which may be fed in pieces of any size."""
 
     def __init__(self, only_org: str | None = None, version: int = VERSION) -> None:
@@ -87,3 +94,6 @@ class Thaw:
             org.add_run(run)
         for command in part.commands:
             org.remember(command)
+
+
+Thaw, freeze = SnapshotReader, snapshot_lines

@@ -16,7 +16,7 @@ from ...events.log import VERSION
 from ...infra.kafka import producer, read_range
 from ...infra.settings import Settings
 from .core.state import Org
-from .snapshot_format import Thaw
+from .snapshot_format import SnapshotReader
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ _MAX_STEPS_BACK = 40
 
 
 class Anchor(Struct, frozen=True):
-    """The last event record that the state includes. Its checksum ties it to this very log."""
+    """The last event record that a snapshot includes. The checksum tells it from another log's."""
 
     offset: int
     checksum: int
@@ -44,7 +44,11 @@ class SnapshotManifest(Struct, kw_only=True):
 
 
 async def write(
-    settings: Settings, place: TopicPartition, lines: Iterator[bytes], anchor: Anchor, at: datetime
+    settings: Settings,
+    place: TopicPartition,
+    lines: Iterator[bytes],
+    anchor: Anchor,
+    at: datetime,
 ) -> None:
     """Waits for each chunk, which lets the scheduler's own work go on between them."""
     name, checksum, first_offset = secrets.token_hex(8), 0, None
@@ -109,7 +113,7 @@ async def load(
     if manifest.v > VERSION:
         pass_over(place, f"it is in format {manifest.v}, which is newer than {VERSION}")
         return None
-    reader, checksum, prefix = Thaw(only_org, manifest.v), 0, f"{manifest.id}/".encode()
+    reader, checksum, prefix = SnapshotReader(only_org, manifest.v), 0, f"{manifest.id}/".encode()
     async for record in read_range(client, place, manifest.first_offset, end):
         if (record.key or b"").startswith(prefix) and record.value:
             checksum = crc32(record.value, checksum)

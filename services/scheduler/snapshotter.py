@@ -1,4 +1,4 @@
-"""Decides when a partition is worth a snapshot, and takes it beside the owner's work."""
+"""Decides when a partition is worth a snapshot, and writes it while the owner works on."""
 
 import asyncio
 import logging
@@ -14,12 +14,12 @@ from ...infra.errors import Unreachable
 from ...infra.settings import Settings
 from . import metrics, snapshots
 from .restore import Restored
-from .snapshot_format import freeze
+from .snapshot_format import snapshot_lines
 
 log = logging.getLogger(__name__)
 
 QUIET_SECONDS = 2
-# A quiet partition has time to spare, so this many times fewer events are worth a snapshot.
+# A quiet partition has time to spare, so it takes a snapshot after this many times fewer events.
 QUIET_FACTOR = 8
 
 
@@ -47,7 +47,7 @@ class Snapshotter:
         if self._anchor and (self._task is None or self._task.done()) and self._due(factor):
             self._events, self._taken_at = 0, self._core.now
             self._task = asyncio.create_task(
-                self._write(freeze(self._core), self._anchor, self._core.now)
+                self._write(snapshot_lines(self._core), self._anchor, self._core.now)
             )
 
     def _due(self, factor: int) -> bool:
@@ -56,7 +56,8 @@ class Snapshotter:
             return True
         if self._events < self._settings.snapshot_events:
             return False
-        # In proportion to the state's size, snapshots add a fixed share to the cost of an event.
+        # A larger state costs more to write, so it waits for more events. That keeps snapshots to a
+        # fixed share of the work, however large the state is.
         size = sum(
             len(org.jobs) + len(org.runs) + len(org.commands) for org in self._core.orgs.values()
         )

@@ -12,7 +12,7 @@ from ontick.events.work import Heartbeat, Join, Leave, Report, Update
 from ontick.services.scheduler.core.output import Output
 from ontick.services.scheduler.core.partition import Partition
 from ontick.services.scheduler.core.step import Fault
-from ontick.services.scheduler.snapshot_format import freeze
+from ontick.services.scheduler.snapshot_format import snapshot_lines
 from ontick.services.scheduler.snapshots import Anchor, SnapshotManifest
 
 WORKER = {"org": "default", "worker": "w1"}
@@ -68,7 +68,7 @@ class Recorder:
         self.work(job_id, *statuses, **findings)
 
     def state(self):
-        return b"".join(freeze(self.core))
+        return b"".join(snapshot_lines(self.core))
 
     def take_snapshot(self):
         events, self.snapshot = self.files["events"], self.state()

@@ -18,7 +18,7 @@ from ontick.services.scheduler.core.output import Output
 from ontick.services.scheduler.core.partition import Partition
 from ontick.services.scheduler.core.state import Facts, Org
 from ontick.services.scheduler.restore import restore
-from ontick.services.scheduler.snapshot_format import Thaw, freeze
+from ontick.services.scheduler.snapshot_format import SnapshotReader, snapshot_lines
 from support import log
 
 FOLDERS = sorted(path.parent for path in Path(__file__).parent.glob("*/events.jsonl"))
@@ -39,10 +39,10 @@ def without_additions(now, then):
 
 
 def state_in(corpus, name):
-    reader, core = Thaw(), Partition()
+    reader, core = SnapshotReader(version=corpus.document("manifest")["v"]), Partition()
     reader.feed((corpus.folder / f"{name}.jsonl").read_bytes())
     core.orgs = reader.orgs
-    return list(freeze(core))
+    return list(snapshot_lines(core))
 
 
 def test_the_story_for_the_next_recording_has_every_type_of_record_and_event():
@@ -79,7 +79,7 @@ def test_the_events_replay_to_the_same_state(corpus):
     core = Partition()
     for line in corpus.lines("events"):
         core.replay(read_entry(line))
-    assert list(freeze(core)) == state_in(corpus, "final-state")
+    assert list(snapshot_lines(core)) == state_in(corpus, "final-state")
     assert core.orgs["default"].jobs["imported"].policy.cron == "0 0 L * *"
 
 
@@ -106,7 +106,7 @@ async def test_a_stack_carries_on_from_the_snapshot_and_the_database(stack, corp
     await log.publish(stack, place, corpus.document("manifest"), key=b"manifest")
     restored = await restore(stack.settings, await open_topics(stack.settings), place.partition)
     assert restored.snapshot_at is not None
-    assert list(freeze(restored.core)) == state_in(corpus, "final-state")
+    assert list(snapshot_lines(restored.core)) == state_in(corpus, "final-state")
 
     with psycopg.connect(stack.database_url) as database:
         database.execute((corpus.folder / "database.sql").read_text().replace(PREFIX, stack.prefix))

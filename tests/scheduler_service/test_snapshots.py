@@ -9,7 +9,7 @@ from msgspec import json
 from ontick.infra.errors import OntickError
 from ontick.infra.topics import admin_client, open_topics
 from ontick.services.scheduler.restore import read_org, restore
-from ontick.services.scheduler.snapshot_format import freeze
+from ontick.services.scheduler.snapshot_format import snapshot_lines
 from support import log
 from support.stack import until
 
@@ -37,7 +37,7 @@ async def snapshotted(stack):
 async def restored(stack):
     topics = await open_topics(stack.settings)
     found = await restore(stack.settings, topics, topics.partition_of("default"))
-    return found.snapshot_at is not None, (b"".join(freeze(found.core)), found.next_offset)
+    return found.snapshot_at is not None, (b"".join(snapshot_lines(found.core)), found.next_offset)
 
 
 async def truncate(stack, topic, offset):

@@ -3,7 +3,7 @@
 import pytest
 
 from ontick.events.times import SECOND
-from ontick.services.scheduler.snapshot_format import freeze
+from ontick.services.scheduler.snapshot_format import snapshot_lines
 from ontick.services.simulator.forecast import predict
 from ontick.services.simulator.workers import Behaviour
 from support.sim import Sim, job, pick, text, time
@@ -55,10 +55,10 @@ def put(job_id, kind="task", **fields):
 def test_a_forecast_matches_what_the_simulation_then_does(at):
     sim = busy_org()
     sim.until(at)
-    before = list(freeze(sim.core))
+    before = list(snapshot_lines(sim.core))
     durations = {(job_id, False): behaviour for job_id, behaviour in TAKES.items()}
     made = forecast(sim, hours=30, durations=durations)
-    assert list(freeze(sim.core)) == before
+    assert list(snapshot_lines(sim.core)) == before
 
     sim.run_until(made.end)
     actual = [run for run in sim.journal.runs if (run.finished_at or made.end) > time(at)]

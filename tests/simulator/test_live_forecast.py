@@ -4,13 +4,13 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from ontick.services.scheduler.restore import read_org
-from ontick.services.scheduler.snapshot_format import freeze
+from ontick.services.scheduler.snapshot_format import snapshot_lines
 from support.cli import put, task, workers_joined
 from support.stack import until
 
 
 async def state_of(stack):
-    return list(freeze(await read_org(stack.settings, "default")))
+    return list(snapshot_lines(await read_org(stack.settings, "default")))
 
 
 async def test_a_forecast_uses_the_history_and_changes_nothing(stack):

@@ -18,7 +18,7 @@ from ontick.services.scheduler.core import reasons
 from ontick.services.scheduler.core.output import Output
 from ontick.services.scheduler.core.partition import Partition
 from support import chaos_commands as commands
-from support.chaos_checks import Auditor, thawed
+from support.chaos_checks import Auditor, through_a_snapshot
 
 INFINITE = float("inf")
 STEPS = 90
@@ -153,7 +153,7 @@ class Chaos:
             from_snapshot = self.rng.random() < 0.5
         core = Partition(self.round_size)
         if from_snapshot:
-            core.orgs = thawed(self.core)
+            core.orgs = through_a_snapshot(self.core)
         for record in self.log[-1:] if from_snapshot else self.log:
             core.replay(ENTRY.decode(record))
         core.restart()

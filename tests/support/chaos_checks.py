@@ -17,7 +17,7 @@ from ontick.services.scheduler.core.evolve import evolve
 from ontick.services.scheduler.core.output import Output
 from ontick.services.scheduler.core.partition import Partition
 from ontick.services.scheduler.core.state import Facts, Org
-from ontick.services.scheduler.snapshot_format import Thaw, freeze
+from ontick.services.scheduler.snapshot_format import SnapshotReader, snapshot_lines
 
 HALF_MINUTE = timedelta(seconds=30)
 NEXT_STATUS = {
@@ -30,11 +30,11 @@ NEXT_STATUS = {
 BLAMES = ("agent_offline", "agent_start_timeout")
 
 
-def thawed(core):
-    thaw = Thaw()
-    for line in freeze(core):
-        thaw.feed(line)
-    return thaw.orgs
+def through_a_snapshot(core):
+    reader = SnapshotReader()
+    for line in snapshot_lines(core):
+        reader.feed(line)
+    return reader.orgs
 
 
 def first_after(cron, at):
@@ -269,7 +269,11 @@ class Auditor:
 
     def _check_settled(self, core):
         fresh = Partition()
-        fresh.orgs, fresh.now, fresh.grace_until = thawed(core), core.now, core.grace_until
+        fresh.orgs, fresh.now, fresh.grace_until = (
+            through_a_snapshot(core),
+            core.now,
+            core.grace_until,
+        )
         for org in core.orgs.values():
             # A snapshot holds no index, so these were worked out afresh.
             assert vars(org) == vars(fresh.orgs[org.id]), "an index has drifted"
