@@ -16,7 +16,7 @@ _OWN_SETTINGS = {
     "mailto": ("domains",),
     "slack": ("token", "api_url"),
     "sftp": ("password", "key_file", "key_passphrase", "host_key", "known_hosts"),
-    "s3": ("endpoint_url", "region", "access_key_id", "secret_access_key", "ca_file"),
+    "s3": ("endpoint_url", "region", "access_key_id", "secret_access_key", "ca_file", "part_mib"),
     "https": ("secret", "ca_file"),
     "http": ("secret",),
 }
@@ -83,6 +83,8 @@ class Destination(Model):
     region: str | None = None
     access_key_id: str | None = None
     secret_access_key: SecretStr | None = None
+    # The size of the parts of an upload. S3 takes no part under 5 MiB, and 10,000 parts at most.
+    part_mib: Annotated[int, Field(ge=5, le=512)] = 8
 
     # Signs a webhook's requests.
     secret: SecretStr | None = None

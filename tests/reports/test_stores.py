@@ -170,11 +170,20 @@ def test_s3_is_tried_again_when_busy(tmp_path, s3):
     assert objects(s3) == {f"daily/{NAME}": CSV}
 
 
-def test_a_stream_reaches_s3_in_parts(tmp_path, s3):
-    s3.settings["url"] = f"s3://{s3.bucket}"
+def test_a_stream_reaches_s3_in_parts_of_one_size(tmp_path, s3):
+    s3.settings |= {"url": f"s3://{s3.bucket}", "part_mib": 5}
     report(tmp_path, s3.settings, sql=LARGE.replace("10000", "12000"), limit=None)
     assert objects(s3)[NAME].split()[1:] == [b"%d,%s" % (n, b"x" * 1000) for n in range(12000)]
-    assert s3.client.head_object(Bucket=s3.bucket, Key=NAME)["ETag"].endswith('-2"')
+    parts = [s3.client.head_object(Bucket=s3.bucket, Key=NAME, PartNumber=n) for n in (1, 2, 3)]
+    sizes = [part["ContentLength"] for part in parts]
+    assert sizes == [5 << 20, 5 << 20, len(objects(s3)[NAME]) - (10 << 20)]
+
+
+def test_a_file_with_too_many_parts_for_s3_names_the_setting(tmp_path, s3, monkeypatch):
+    monkeypatch.setattr("ontick.services.worker.destinations.s3.MAX_PARTS", 1)
+    with pytest.raises(RunFailed, match="raise the destination's part_mib from 8"):
+        report(tmp_path, s3.settings, sql=LARGE, limit=None)
+    assert not s3.client.list_multipart_uploads(Bucket=s3.bucket).get("Uploads")
 
 
 def test_a_stopped_upload_to_s3_is_aborted(tmp_path, s3):

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from types_boto3_s3.type_defs import CompletedPartTypeDef
 
 T = TypeVar("T")
-PART_BYTES = 8 * 1024 * 1024
+MAX_PARTS = 10_000
 _CLEAN_UP_SECONDS = 5
 
 
@@ -46,9 +46,11 @@ class S3(FileDestination):
         key = f"{self._prefix}/{name.final}".lstrip("/")
         upload = None
         try:
-            upload = _Upload(await call(self._client), self._bucket, key, name.media_type)
+            client, part_bytes = await call(self._client), self._destination.part_mib << 20
+            upload = _Upload(client, self._bucket, key, name.media_type, part_bytes)
             async for chunk in chunks:
-                if upload.add(chunk):
+                upload.add(chunk)
+                while upload.has_whole_part:
                     await call(upload.send_part)
             await call(upload.finish)
         except exceptions.ClientError as error:
@@ -86,20 +88,34 @@ class S3(FileDestination):
 
 
 class _Upload:
-    """One request for a small file, else a multipart upload. Either shows only once complete."""
+    """One request for a small file, else a multipart upload. Either is visible only when complete.
 
-    def __init__(self, client: "S3Client", bucket: str, key: str, media_type: str) -> None:
+    Every part but the last has the same size, because Cloudflare R2 refuses any other upload.
+    """
+
+    def __init__(
+        self, client: "S3Client", bucket: str, key: str, media_type: str, part_bytes: int
+    ) -> None:
         self._client, self._bucket, self._key, self._media_type = client, bucket, key, media_type
+        self._part_bytes = part_bytes
         self._buffer = bytearray()
         self._parts: list[CompletedPartTypeDef] = []
         self._id = ""
 
-    def add(self, chunk: bytes) -> bool:
-        """Says whether a part is ready. Parts grow, because an upload may have only 10,000."""
+    @property
+    def has_whole_part(self) -> bool:
+        return len(self._buffer) >= self._part_bytes
+
+    def add(self, chunk: bytes) -> None:
         self._buffer += chunk
-        return len(self._buffer) >= PART_BYTES * (1 + len(self._parts) // 1000)
 
     def send_part(self) -> None:
+        if len(self._parts) == MAX_PARTS:
+            raise Undelivered(
+                f"the file needs more than the {MAX_PARTS} parts that S3 allows: "
+                f"raise the destination's part_mib from {self._part_bytes >> 20}",
+                "setup",
+            )
         if not self._id:
             self._id = self._client.create_multipart_upload(
                 Bucket=self._bucket, Key=self._key, ContentType=self._media_type
@@ -147,7 +163,8 @@ class _Upload:
         self._client.close()
 
     def _take(self) -> tuple[bytes, str]:
-        body, self._buffer = bytes(self._buffer), bytearray()
+        body = bytes(memoryview(self._buffer)[: self._part_bytes])
+        del self._buffer[: self._part_bytes]
         return body, base64.b64encode(hashlib.md5(body, usedforsecurity=False).digest()).decode()
 
 
