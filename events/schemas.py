@@ -121,7 +121,30 @@ def _of_struct(model: Any) -> Schema:
         # Python's end-of-text anchor is no part of JSON Schema's patterns.
         if "pattern" in field:
             field["pattern"] = field["pattern"].replace(r"\Z", "$")
-    return schema | ({"$defs": parts} if parts else {})
+    return _with_portable_tuples(schema | ({"$defs": parts} if parts else {}))
+
+
+def _with_portable_tuples(schema: Schema) -> Schema:
+    """Leaves out a tuple's `"items": false`, which says no more than its `maxItems` does.
+
+    Many validators know only draft 7, in which that keyword allows nothing but an empty array.
+    """
+
+    def portable(part: Schema) -> Schema:
+        if "maxItems" in part and part.get("items") is False:
+            del part["items"]
+        return part
+
+    made: Schema = json.loads(json.dumps(schema), object_hook=portable)
+    return made
+
+
+def _payload(path: str) -> Schema:
+    # Without a format, AsyncAPI reads a schema as draft 7 of JSON Schema.
+    return {
+        "schemaFormat": "application/schema+json;version=draft-2020-12",
+        "schema": {"$ref": path},
+    }
 
 
 def _asyncapi(commands: list[str]) -> Schema:
@@ -134,7 +157,7 @@ def _asyncapi(commands: list[str]) -> Schema:
             "description": topic.holds,
             "parameters": {"prefix": {"default": "ontick"}},
             "messages": {
-                message: {"payload": {"$ref": f"./{folder}/{message}.json"}}
+                message: {"payload": _payload(f"./{folder}/{message}.json")}
                 | ({"bindings": key} if topic.key else {})
                 for message in messages
             },

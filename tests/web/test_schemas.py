@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
-from jsonschema import Draft202012Validator
+from jsonschema import Draft7Validator, Draft202012Validator
 
 from ontick.events.intake import RESET_RECORD, TICK_RECORD, validate
 from ontick.events.schemas import documents
@@ -38,7 +38,18 @@ def test_the_asyncapi_document_has_every_public_topic():
     assert channels.keys() == RETENTION_DAYS.keys() - {"snapshots", "receipts"}
     for channel in channels.values():
         for message in channel["messages"].values():
-            assert message["payload"]["$ref"].removeprefix("./") in DOCUMENTS
+            assert message["payload"]["schema"]["$ref"].removeprefix("./") in DOCUMENTS
+
+
+@pytest.mark.parametrize("validator", [Draft202012Validator, Draft7Validator])
+def test_the_asyncapi_document_accepts_a_workers_claim(validator):
+    channel = DOCUMENTS["asyncapi.json"]["channels"]["commands"]
+    payload = channel["messages"]["worker.report"]["payload"]
+    assert payload["schemaFormat"] == "application/schema+json;version=draft-2020-12"
+    is_valid = validator(DOCUMENTS[payload["schema"]["$ref"].removeprefix("./")]).is_valid
+    report = {"type": "worker.report", "org": "acme", "worker": "w-7"}
+    assert is_valid(report | {"claims": [["r2", 1]]})
+    assert not is_valid(report | {"claims": [["r2", 1, 2]]})
 
 
 def test_real_commands_conform():
