@@ -1,5 +1,6 @@
 """Connections to the projection database. `jsonb` values go in and come out as Python objects."""
 
+import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from datetime import UTC, datetime, timedelta
@@ -11,6 +12,7 @@ import asyncpg
 from msgspec import json
 
 from .errors import OntickError, Unreachable
+from .postgres_url import connect_arguments, options_of
 from .settings import Settings
 
 if TYPE_CHECKING:
@@ -22,7 +24,7 @@ else:
     Connection = asyncpg.Connection
     Pool = asyncpg.Pool
 
-CONNECT_SECONDS = 5
+OLDEST_VERSION = 15
 # What a query raises when the server goes away under it.
 CONNECTION_ERRORS = (
     OSError,
@@ -40,11 +42,11 @@ _ORIGIN, _UNIT = datetime(2000, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 @asynccontextmanager
 async def connect(settings: Settings, *, name: str = "ontick") -> AsyncIterator[Connection]:
     """Raises Unreachable if PostgreSQL does not answer, or goes away during the block."""
-    with _reaching(settings):
-        connection = await asyncpg.connect(**_options(settings, name))
+    with _connection_errors(settings):
+        connection = await asyncpg.connect(**_arguments(settings, name))
     try:
-        with _reaching(settings):
-            await _use_json(connection)
+        with _connection_errors(settings):
+            await _set_up_session(connection)
         yield connection
     except (*CONNECTION_ERRORS, asyncpg.InterfaceError) as error:
         # The block may also use files and sockets of its own, whose errors are not ours.
@@ -59,9 +61,13 @@ async def connect(settings: Settings, *, name: str = "ontick") -> AsyncIterator[
 @asynccontextmanager
 async def pool(settings: Settings, *, size: int = 8) -> AsyncIterator[Pool]:
     """Raises Unreachable at the start. Later, the pool reconnects by itself."""
-    with _reaching(settings):
+    with _connection_errors(settings):
         connections = await asyncpg.create_pool(
-            **_options(settings, "ontick"), min_size=1, max_size=size, init=_use_json
+            **_arguments(settings, "ontick"),
+            min_size=1,
+            max_size=size,
+            init=_set_up_session,
+            reset=_keep_settings,
         )
     try:
         yield connections
@@ -69,21 +75,39 @@ async def pool(settings: Settings, *, size: int = 8) -> AsyncIterator[Pool]:
         connections.terminate()
 
 
-def _options(settings: Settings, name: str) -> dict[str, Any]:
-    return {
-        "dsn": settings.database_url.get_secret_value(),
-        "timeout": CONNECT_SECONDS,
-        "server_settings": {
-            "application_name": name,
-            # Compiling takes longer than any of our queries.
-            "jit": "off",
-            # An optional filter, `$1 IS NULL OR …`, finds its index only once $1 is known.
-            "plan_cache_mode": "force_custom_plan",
-        },
-    }
+async def require_own_session(settings: Settings, connection: Connection) -> None:
+    """Raises OntickError behind a pooler that lends one server session to many clients."""
+    ours = await connection.fetchval("SELECT pg_backend_pid()")
+    async with connect(settings) as other:
+        # Such a pooler lends the session that was used last, which is the one just given back.
+        if await other.fetchval("SELECT pg_backend_pid()") == ours:
+            raise OntickError(
+                "database_url leads to a pooler in transaction or statement mode: use session "
+                "mode (PgBouncer's pool_mode = session), or connect to PostgreSQL directly"
+            )
 
 
-async def _use_json(connection: Connection) -> None:
+def _arguments(settings: Settings, name: str) -> dict[str, Any]:
+    url = settings.database_url.get_secret_value()
+    return connect_arguments(url) | {"server_settings": {"application_name": name}}
+
+
+async def _keep_settings(connection: Connection) -> None:
+    """Replaces the pool's RESET ALL, which would undo `_set_up_session`."""
+
+
+async def _set_up_session(connection: Connection) -> None:
+    if (version := connection.get_server_version().major) < OLDEST_VERSION:
+        raise OntickError(
+            f"the server is PostgreSQL {version}, and ontick needs {OLDEST_VERSION} or later"
+        )
+    # These are statements, because PgBouncer refuses them as startup parameters.
+    await connection.execute(
+        # Compiling takes longer than any of our queries.
+        "SET jit = off;"
+        # An optional filter, `$1 IS NULL OR …`, finds its index only once $1 is known.
+        "SET plan_cache_mode = force_custom_plan"
+    )
     await connection.set_type_codec(
         "jsonb",
         schema="pg_catalog",
@@ -93,8 +117,8 @@ async def _use_json(connection: Connection) -> None:
     )
 
 
-async def remember_times(connection: Connection) -> None:
-    """For a writer of many rows that share their times: encoding those is most of its work."""
+async def cache_encoded_times(connection: Connection) -> None:
+    """Caches encoded times. Rows written together share most, and encoding them is slow."""
     await connection.set_type_codec(
         "timestamptz",
         schema="pg_catalog",
@@ -105,21 +129,47 @@ async def remember_times(connection: Connection) -> None:
 
 
 @contextmanager
-def _reaching(settings: Settings) -> Iterator[None]:
+def _connection_errors(settings: Settings) -> Iterator[None]:
+    """Turns what connecting can raise into a message that names the cause, and no password."""
     try:
         yield
-    except ValueError:
-        # The driver's own message can quote a piece of the password.
-        raise OntickError(
-            "database_url is not of the form postgresql://user:password@host:5432/database "
-            "(percent-encode any of @ : / ? # in the password)"
-        ) from None
-    except (*CONNECTION_ERRORS, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+    # This comes first, because a certificate's fault is an OSError and also a ValueError.
+    except (*CONNECTION_ERRORS, asyncpg.PostgresError) as error:
+        if option := _refused_option(settings, error):
+            raise OntickError(
+                f"database_url: the server does not know the option {option}; remove it"
+            ) from None
         raise _unreachable(settings, error) from error
+    except ValueError as error:
+        raise _bad_url(error) from None
+    except asyncpg.InterfaceError as error:
+        raise _unreachable(settings, error) from error
+
+
+def _refused_option(settings: Settings, error: Exception) -> str | None:
+    # The first wording is PostgreSQL's, and the second PgBouncer's.
+    found = re.search(r'configuration parameter "(.+)"|startup parameter: (\S+)', str(error))
+    name = found and (found[1] or found[2])
+    return name if name in options_of(settings.database_url.get_secret_value()) else None
+
+
+def _bad_url(error: ValueError) -> OntickError:
+    reason = str(error).partition("\n")[0]
+    if reason.startswith("root certificate file"):
+        return OntickError(
+            f"database_url: the {reason}; add sslrootcert=FILE with the certificate of the "
+            "server's authority, or sslrootcert=system if that is a public one"
+        )
+    if reason.startswith(("`ssl", "direct TLS", "target_session_attrs", "Unsupported TLS")):
+        return OntickError(f"database_url: {reason}")
+    # The driver's other messages can quote a piece of the password.
+    return OntickError(
+        "database_url is not of the form postgresql://user:password@host:5432/database "
+        "(percent-encode any of @ : / ? # in the password)"
+    )
 
 
 def _unreachable(settings: Settings, error: Exception) -> Unreachable:
     url = urlsplit(settings.database_url.get_secret_value())
     place = (url.netloc + url.path).rpartition("@")[2]
-    reason = str(error) or f"no answer in {CONNECT_SECONDS} s"
-    return Unreachable(f"cannot reach PostgreSQL at {place} ({reason})")
+    return Unreachable(f"cannot reach PostgreSQL at {place} ({str(error) or 'no answer in time'})")

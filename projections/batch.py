@@ -5,22 +5,23 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any, get_args
+from typing import Any, assert_never, get_args
 
-import msgspec
 from msgspec import Struct
 
 from ..events import events as e
 from ..events import log
-from ..events.definitions import AgentSpec, OrgSettings
 from ..events.run_status import advance, begin
+from ..events.versions import NewerFormat
 from ..infra.errors import OntickError
 from .jobs import JobEvent
-from .runs import Run
+from .runs import RunRow
+from .updates import SmallTableEvent, Update, updates_for
 
 logger = logging.getLogger(__name__)
 
-# An ordinal is a record's offset, then the event's index in these bits. No record holds 2**20.
+# An event's ordinal is its record's offset, with its index within the record in these low bits.
+# No record holds as many as 2**20 events.
 _INDEX_BITS = 20
 _RUN_CHANGES = frozenset(get_args(e.RunChange))
 
@@ -39,28 +40,32 @@ def checksum(value: bytes | None) -> int:
     return zlib.crc32(value or b"")
 
 
-class Batch:
+class EventBatch:
     """Changes `progress` and `open_runs` as it goes: if it is not saved, both must be reloaded."""
 
-    def __init__(self, progress: dict[int, Progress], open_runs: dict[str, Run]) -> None:
+    def __init__(self, progress: dict[int, Progress], open_runs: dict[str, RunRow]) -> None:
         self.progress = progress
         self.first_offsets = {number: each.next_offset for number, each in progress.items()}
         self.events = 0
-        self.runs: dict[str, Run] = {}
+        # With the time of deletion. Their stored rows go before the rest of the batch is written.
+        self.deleted_orgs: dict[str, datetime] = {}
+        self.runs: dict[str, RunRow] = {}
         self.job_events: defaultdict[str, list[tuple[str, JobEvent, int, datetime]]]
         self.job_events = defaultdict(list)
-        # Rows to append, by table, with values in the order of its columns.
+        # Rows to append, by table, with values in the order of its columns. The org is first.
         self.rows: defaultdict[str, list[tuple[Any, ...]]] = defaultdict(list)
         # Statements of store.sql with their arguments, to run in order once the rows are in.
-        self.updates: list[tuple[str, tuple[Any, ...]]] = []
+        self.updates: list[Update] = []
         self._open_runs = open_runs
         self._partition = 0
 
     @property
-    def awaits_endings(self) -> bool:
+    def has_unfinished_runs(self) -> bool:
+        """Whether waiting a little longer may let a run be written once, and not twice."""
         return bool(self.runs and self._open_runs)
 
     def add(self, partition: int, offset: int, value: bytes | None) -> None:
+        """Raises NewerFormat or OntickError, with nothing changed, if it cannot read it."""
         entry = _decode(partition, offset, value or b"")
         progress = self.progress[partition]
         progress.next_offset, progress.checksum = offset + 1, checksum(value)
@@ -72,36 +77,44 @@ class Batch:
             case log.Position():
                 progress.last_tick_at = entry.last_tick_at or progress.last_tick_at
             case log.Outage():
-                self.rows["outages"].append((partition, entry.since, entry.at))
+                for org in entry.orgs or [None]:
+                    self.updates.append(("add_outage", (org, partition, entry.since, entry.at)))
+            case log.CommandsLost() | log.ClockReset() | log.Upgraded():
+                pass
+            case _:
+                assert_never(entry)
 
     def _decision(self, decision: log.Decision, first_ordinal: int) -> None:
         org, at, open_runs, touched = decision.org, decision.at, self._open_runs, self.runs
         self.events += len(decision.events)
         charged = 0
         event: Any
-        # The events of runs are nearly all there are, so they skip the dispatch below.
+        # Nearly all events are of these first kinds, so they are handled here, without a call.
         for ordinal, event in enumerate(decision.events, first_ordinal):
             kind = type(event)
             if kind in _RUN_CHANGES:
-                if run := open_runs.get(event.run_id) or _stray(event):
+                if run := open_runs.get(event.run_id) or _not_open(event):
                     advance(run.record, event, at)
-                    run.note_step()
+                    run.note_transition()
                     touched[event.run_id] = run
                     if kind is e.RunEnded:
                         del open_runs[event.run_id]
             elif kind is e.RunCreated:
-                touched[event.run_id] = open_runs[event.run_id] = Run(
-                    begin(org, event, at), ordinal, event.priority, event.place, "pending", [at]
-                )
+                waits_for = event.waits_for if event.pipeline_run_id else None
+                own = (ordinal, event.priority, event.place, waits_for, "pending", [at])
+                run = RunRow(begin(org, event, at), *own)
+                touched[event.run_id] = open_runs[event.run_id] = run
             elif kind is e.CapacityCharged:
                 charged += event.milliseconds
-            elif handle := _HANDLERS.get(kind):
-                handle(self, org, event, ordinal, at)
+            else:
+                if kind is e.OrgDeleted:
+                    charged = 0
+                _HANDLERS[kind](self, org, event, ordinal, at)
         if charged:
             self.rows["charges"].append((org, first_ordinal, at, charged))
 
     def _run_joined(self, org: str, event: e.RunJoined, ordinal: int, at: datetime) -> None:
-        if run := self._open_runs.get(event.run_id) or _stray(event):
+        if run := self._open_runs.get(event.run_id) or _not_open(event):
             run.place = event.place
             self.runs[event.run_id] = run
 
@@ -109,8 +122,9 @@ class Batch:
         self.job_events[org].append((event.job_id, event, ordinal, at))
 
     def _handled(self, org: str, event: e.CommandHandled, ordinal: int, at: datetime) -> None:
-        if not event.repeat:
-            r = event.result
+        r = event.result
+        # The result of deleting an org would be the one row left of it.
+        if not event.repeat and not (r.type == "org.delete" and r.ok):
             request = (r.command_id, ordinal, r.at, r.type, r.actor, r.job_id, r.meta)
             answer = (r.ok, r.run_ids, r.code, r.message, r.field)
             self.rows["command_results"].append((org, *request, *answer))
@@ -137,49 +151,14 @@ class Batch:
         what = (event.run_id, event.attempt, event.run_date, event.run_date_end, event.report)
         self.rows["quality_results"].append((org, event.job_id, ordinal, at, *what))
 
-    def _rare(self, org: str, event: e.AnyEvent, ordinal: int, at: datetime) -> None:
-        """Events that change the small tables, a statement each."""
-        match event:
-            case e.OrgCreated():
-                self._update("create_org", org, self._partition, at, OrgSettings())
-                self._put_agent(org, AgentSpec("default"))
-            case e.OrgConfigured():
-                self._update("configure_org", org, event.settings)
-            case e.Quarantined():
-                self._update("impose_quarantine", org, event.job_id, event.error, at)
-            case e.QuarantineLifted():
-                self._update("lift_quarantine", org, event.job_id, at)
-            case e.ClockRewound():
-                self._update("rewind_charges", org, ordinal, at)
-                self._rewind_runs(org, at)
-            case e.QueryPut(query=query):
-                what = (query.id, query.sql, query.connection, query.default_agent)
-                self._update("put_query", org, *what, event.actor, at)
-            case e.QueryDeleted():
-                self._update("delete_query", org, event.query_id)
-            case e.AgentPut():
-                self._put_agent(org, event.agent)
-            case e.AgentDeleted():
-                self._update("end_uptime", org, event.agent_id, at)
-                self._update("delete_agent", org, event.agent_id)
-            case e.AgentStateChanged():
-                self._update("set_agent_state", org, event.agent_id, event.state)
-                if event.state == "running":
-                    self._update("begin_uptime", org, event.agent_id, ordinal, at)
-                elif event.state == "stopped":
-                    self._update("end_uptime", org, event.agent_id, at)
-            case e.WorkerJoined():
-                slots = (event.slots, event.render_slots)
-                self._update("add_worker", org, event.worker, event.agent, *slots, at)
-            case e.WorkerResized():
-                self._update("resize_worker", org, event.worker, event.slots, event.render_slots)
-            case e.WorkerGone():
-                self._update("remove_worker", org, event.worker)
-            case e.NotificationRead():
-                self._update("read_notification", org, event.notification_id, ordinal, at)
+    def _small_table_changed(
+        self, org: str, event: SmallTableEvent, ordinal: int, at: datetime
+    ) -> None:
+        self.updates += updates_for(event, org, self._partition, ordinal, at)
 
-    def _rewind_runs(self, org: str, at: datetime) -> None:
-        """As the scheduler does, so that a run's next record is the same here as there."""
+    def _clock_rewound(self, org: str, event: e.ClockRewound, ordinal: int, at: datetime) -> None:
+        """Cuts times down as the scheduler does, so that a run's next record equals its own."""
+        self.updates.append(("rewind_charges", (org, ordinal, at)))
         for run_id, run in self._open_runs.items():
             record = run.record
             if record.org == org:
@@ -187,28 +166,39 @@ class Batch:
                 record.updated_at = min(record.updated_at, at)
                 self.runs[run_id] = run
 
-    def _put_agent(self, org: str, agent: AgentSpec) -> None:
-        waits = (
-            agent.offline_wait_seconds,
-            agent.provision_timeout_seconds,
-            agent.idle_timeout_seconds,
-        )
-        self._update("put_agent", org, agent.id, agent.kind, agent.users, *waits)
+    def _org_deleted(self, org: str, event: e.OrgDeleted, ordinal: int, at: datetime) -> None:
+        """Drops what the batch has gathered of the org. What follows is a new org's."""
+        self.deleted_orgs[org] = at
+        self.job_events.pop(org, None)
+        self.updates = [update for update in self.updates if update[1][0] != org]
+        for table, rows in self.rows.items():
+            self.rows[table] = [row for row in rows if row[0] != org]
+        for runs in (self.runs, self._open_runs):
+            for run_id in [run_id for run_id, run in runs.items() if run.record.org == org]:
+                del runs[run_id]
 
-    def _update(self, statement: str, *args: Any) -> None:
-        self.updates.append((statement, args))
+    def _ignore(self, org: str, event: e.Event, ordinal: int, at: datetime) -> None:
+        """No view shows this event."""
 
 
-_HANDLERS: dict[type, Callable[[Batch, str, Any, int, datetime], None] | None] = {
-    **dict.fromkeys(get_args(e.AnyEvent), Batch._rare),
-    **dict.fromkeys(get_args(JobEvent), Batch._job_changed),
-    e.RunAssigned: None,
-    e.RunJoined: Batch._run_joined,
-    e.CommandHandled: Batch._handled,
-    e.OccurrenceSkipped: Batch._skipped,
-    e.FloorRaised: Batch._floor_raised,
-    e.Notified: Batch._notified,
-    e.QualityMeasured: Batch._measured,
+# Every event type but those that `_decision` handles itself. A test fails if one is missing.
+_HANDLERS: dict[type, Callable[[EventBatch, str, Any, int, datetime], None]] = {
+    **dict.fromkeys(get_args(SmallTableEvent), EventBatch._small_table_changed),
+    **dict.fromkeys(get_args(JobEvent), EventBatch._job_changed),
+    e.OrgDeleted: EventBatch._org_deleted,
+    e.ClockRewound: EventBatch._clock_rewound,
+    e.RunJoined: EventBatch._run_joined,
+    e.CommandHandled: EventBatch._handled,
+    e.OccurrenceSkipped: EventBatch._skipped,
+    e.FloorRaised: EventBatch._floor_raised,
+    e.Notified: EventBatch._notified,
+    e.QualityMeasured: EventBatch._measured,
+    e.ValueChanged: EventBatch._ignore,
+    e.BackOnTime: EventBatch._ignore,
+    e.RunAssigned: EventBatch._ignore,
+    e.RunUnassigned: EventBatch._ignore,
+    e.StopRequested: EventBatch._ignore,
+    e.RunOverdue: EventBatch._ignore,
 }
 
 
@@ -217,14 +207,13 @@ def _decode(partition: int, offset: int, value: bytes) -> log.AnyEntry:
         # PostgreSQL cannot store NUL. Backslashes are respelled first, to spare a literal "\u0000".
         value = value.replace(b"\\\\", b"\\u005c").replace(b"\\u0000", b"\\ufffd")
     try:
-        return log.ENTRY.decode(value)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise OntickError(
-            f"cannot read the event at offset {offset} of partition {partition} ({error}): "
-            "if a newer ontick wrote it, upgrade this one"
-        ) from None
+        return log.read_entry(value)
+    except (NewerFormat, ValueError) as error:
+        failure = NewerFormat if isinstance(error, NewerFormat) else OntickError
+        where = f"offset {offset} of partition {partition}"
+        raise failure(f"cannot read the event at {where}: {error}") from None
 
 
-def _stray(event: e.Event) -> Run | None:
+def _not_open(event: e.Event) -> RunRow | None:
     logger.error("ignored an event of a run that is not open: %r", event)
     return None

@@ -1,4 +1,4 @@
-"""The events topic, read from where a store left off, once it is known to be the same log."""
+"""Reads the events topic from where the database left off, after checking it is the same log."""
 
 import time
 from collections.abc import AsyncIterator, Mapping
@@ -11,12 +11,17 @@ from ..infra import kafka
 from ..infra.errors import OntickError
 from ..infra.settings import Settings
 from ..infra.topics import Topics
-from .batch import Batch, Progress, checksum
+from .batch import EventBatch, Progress, checksum
 
 # Bounds a transaction, and with it how long the lease goes without renewal.
 _BATCH_BYTES = 16 * 1024 * 1024
 _POLL_RECORDS = 500
-_LULL_SECONDS = 0.2
+# A batch stops lingering when no record has come for this long.
+_QUIET_SECONDS = 0.2
+
+
+class AnotherLog(OntickError):
+    """The database was made from other events than the topic holds, as after a restore."""
 
 
 class Feed:
@@ -29,7 +34,7 @@ class Feed:
         consumer.assign(self._partitions)
 
     async def resume(self, progress: Mapping[int, Progress]) -> None:
-        """Raises OntickError if `progress` was not made on this log."""
+        """Raises AnotherLog if `progress` was not made on this log."""
         if len(progress) != len(self._partitions):
             raise self._another_log(
                 f"it has {len(self._partitions)} partitions, not {len(progress)}"
@@ -54,8 +59,8 @@ class Feed:
                     await self._check_last_record(partition, done)
                 self._consumer.seek(partition, done.next_offset)
 
-    async def fill(self, batch: Batch, wait_seconds: float, linger_seconds: float = 0) -> None:
-        """Waits for the first records, then lingers while more come and runs may yet end."""
+    async def fill(self, batch: EventBatch, wait_seconds: float, linger_seconds: float = 0) -> None:
+        """Waits for the first records, then for up to `linger_seconds` while more keep coming."""
         size, deadline = 0, time.monotonic() + linger_seconds
         while size < _BATCH_BYTES:
             fetched = await self._consumer.getmany(
@@ -68,10 +73,10 @@ class Feed:
             left = deadline - time.monotonic()
             if not fetched or left <= 0:
                 break
-            wait_seconds = min(left, _LULL_SECONDS) if batch.awaits_endings else 0
+            wait_seconds = min(left, _QUIET_SECONDS) if batch.has_unfinished_runs else 0
 
     async def ends(self) -> dict[int, int]:
-        """Asks the brokers where what is committed ends, so it also notices that they are gone."""
+        """The end of each partition's committed records. Raises Unreachable if Kafka is gone."""
         async with kafka.time_limit(self._settings):
             found = await self._consumer.end_offsets(self._partitions)
         self._ends = {partition.partition: offset for partition, offset in found.items()}
@@ -99,10 +104,9 @@ class Feed:
         if [(each.offset, checksum(each.value)) for each in records] != [(offset, done.checksum)]:
             raise self._another_log(f"partition {done.partition} differs at offset {offset}")
 
-    def _another_log(self, evidence: str) -> OntickError:
-        return OntickError(
-            f"{self._topic} is not the log that this database was made from ({evidence}): "
-            "if the topic was made again or restored, run `ontick rebuild`"
+    def _another_log(self, evidence: str) -> AnotherLog:
+        return AnotherLog(
+            f"{self._topic} is not the log that this database was made from ({evidence})"
         )
 
 

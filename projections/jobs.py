@@ -1,13 +1,13 @@
 """The rows of jobs. A batch reads those that it touches, folds its events in, and writes them."""
 
+from collections.abc import Sequence
 from datetime import datetime
-from functools import lru_cache
 from typing import Any
 
+from asyncpg import Record
 from msgspec import Struct
 
 from ..events import events as e
-from ..events.cron import schedule_of
 
 JobEvent = (
     e.JobPut
@@ -16,12 +16,14 @@ JobEvent = (
     | e.JobTransferred
     | e.JobDeleted
     | e.JobRevalidated
+    | e.AfterAllMarked
+    | e.AfterAllFired
     | e.Notified
 )
 
 
-class Job(Struct, kw_only=True, gc=False):
-    """The columns of the jobs table, in its order."""
+class JobRow(Struct, kw_only=True, gc=False):
+    """The columns of the jobs table."""
 
     org: str
     job_id: str
@@ -35,8 +37,9 @@ class Job(Struct, kw_only=True, gc=False):
     overlap: str
     cron: str
     full_cron: str
-    schedule: list[int] | None
-    full_schedule: list[int] | None
+    upstream: Sequence[str]
+    after_all: Sequence[str]
+    after_all_met: Sequence[str] = ()
     definition: Any
     validation_error: str | None
     active: bool
@@ -45,8 +48,15 @@ class Job(Struct, kw_only=True, gc=False):
     deleted: bool = False
 
 
+COLUMNS = JobRow.__struct_fields__
+
+
+def from_row(row: Record) -> JobRow:
+    return JobRow(**{column: row[column] for column in COLUMNS})
+
+
 def fold(
-    org: str, jobs: dict[str, Job], events: list[tuple[str, JobEvent, int, datetime]]
+    org: str, jobs: dict[str, JobRow], events: list[tuple[str, JobEvent, int, datetime]]
 ) -> list[tuple[Any, ...]]:
     """Changes `jobs` in place, and returns the new rows of job_changes."""
     changes = []
@@ -58,9 +68,9 @@ def fold(
     return changes
 
 
-def _put(org: str, before: Job | None, event: e.JobPut, ordinal: int, at: datetime) -> Job:
+def _put(org: str, before: JobRow | None, event: e.JobPut, ordinal: int, at: datetime) -> JobRow:
     policy = event.policy
-    job = Job(
+    job = JobRow(
         org=org,
         job_id=event.job_id,
         ordinal=ordinal,
@@ -73,8 +83,8 @@ def _put(org: str, before: Job | None, event: e.JobPut, ordinal: int, at: dateti
         overlap=policy.overlap,
         cron=policy.cron,
         full_cron=policy.full_cron,
-        schedule=bit_sets(policy.cron),
-        full_schedule=bit_sets(policy.full_cron),
+        upstream=policy.upstream,
+        after_all=tuple(dict.fromkeys(policy.after_all)),
         definition=event.definition,
         validation_error=event.validation_error,
         active=event.active,
@@ -83,10 +93,11 @@ def _put(org: str, before: Job | None, event: e.JobPut, ordinal: int, at: dateti
     if before is not None and not before.deleted:
         job.ordinal, job.created_at = before.ordinal, before.created_at
         job.owner, job.failing = before.owner, before.failing
+        job.after_all_met = [each for each in before.after_all_met if each in job.after_all]
     return job
 
 
-def _change(job: Job, event: JobEvent, ordinal: int, at: datetime) -> tuple[Any, ...] | None:
+def _change(job: JobRow, event: JobEvent, ordinal: int, at: datetime) -> tuple[Any, ...] | None:
     """Changes `job` in place. Returns a row of job_changes, if a person made the change."""
     match event:
         case e.JobPut():
@@ -102,24 +113,16 @@ def _change(job: Job, event: JobEvent, ordinal: int, at: datetime) -> tuple[Any,
         case e.JobRevalidated():
             job.validation_error = event.validation_error
             return None
+        case e.AfterAllMarked():
+            others = [each for each in job.after_all_met if each != event.upstream_id]
+            job.after_all_met = [*others, event.upstream_id] if event.succeeded else others
+            return None
+        case e.AfterAllFired():
+            job.after_all_met = ()
+            return None
         case e.Notified():
             job.failing = event.notification.kind == "failure"
             return None
     job.updated_at = at
     state = (job.active, job.draft, job.cron, job.full_cron, job.validation_error)
     return (job.org, job.job_id, ordinal, at, word, event.actor, *state)
-
-
-@lru_cache(maxsize=1 << 14)
-def bit_sets(cron: str) -> list[int] | None:
-    """An expression as the SQL function `next_occurrence` takes it."""
-    parsed = schedule_of(cron) if cron else None
-    if parsed is None:
-        return None
-    fields = (parsed.minutes, parsed.hours, parsed.days, parsed.months, parsed.weekdays)
-    return [*map(_bits, fields), int(parsed.either_day)]
-
-
-@lru_cache(maxsize=4096)
-def _bits(values: tuple[int, ...]) -> int:
-    return sum(1 << value for value in values)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import asyncpg
 
+from ..events.graph import upstream_of
 from ..infra.errors import OntickError
 from ..infra.postgres import Connection
 from .sql import statements
@@ -73,6 +74,11 @@ async def jobs(
     return await fetch(connection, _SQL["jobs"], org, kind, search, after, limit, offset)
 
 
+def named_in(job: Row, *fields: str) -> list[str]:
+    """Those of a job's upstream jobs that it names in these fields of its definition."""
+    return list(upstream_of({field: job["definition"].get(field) for field in fields}))
+
+
 async def count_jobs(
     connection: Connection, org: str, *, kind: str | None = None, search: str | None = None
 ) -> int:
@@ -107,6 +113,11 @@ async def runs(
     if job_id is None:
         return await fetch(connection, _SQL["org_runs"], *args, last.get("created_at"))
     return await fetch(connection, _SQL["job_runs"], *args, job_id)
+
+
+async def steps(connection: Connection, org: str, pipeline_run_id: str) -> list[Row]:
+    """A pipeline run's steps, in the order of its plan. It has none until it starts."""
+    return await fetch(connection, _SQL["steps"], org, pipeline_run_id)
 
 
 async def history(connection: Connection, org: str, job_id: str) -> list[Row]:

@@ -52,6 +52,9 @@ WHERE org = $1 AND job_id = $7
     AND ($6::bigint IS NULL OR ordinal < $6)
 ORDER BY ordinal DESC LIMIT $5
 
+-- name: steps
+SELECT * FROM ontick.runs WHERE org = $1 AND pipeline_run_id = $2 ORDER BY ordinal
+
 -- name: history
 SELECT * FROM ontick.run_history WHERE org = $1 AND job_id = $2 ORDER BY position
 

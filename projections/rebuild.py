@@ -1,27 +1,34 @@
 """Makes the projections again beside the live ones, then points the views at them."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from contextlib import suppress
 
 import asyncpg
 from aiokafka.errors import KafkaError
 
+from ..events.versions import NewerFormat
 from ..infra import postgres
 from ..infra.errors import OntickError, Unreachable
+from ..infra.migrations import lock_migrations
 from ..infra.postgres import Connection
 from ..infra.settings import Settings
 from ..infra.topics import open_topics
+from . import retention
 from .feed import Feed, open_feed
-from .migrate import LIVE_SCHEMA, create_tables, known_version, lock_migrations, replace_views
-from .store import Store, Superseded
+from .migrate import LIVE_SCHEMA, MIGRATIONS, replace_views
+from .store import ProjectionStore, Superseded
 
 BUILD_SCHEMA = "ontick_data_next"
 _OLD_SCHEMA = "ontick_data_old"
+SET_ASIDE_SCHEMA = "ontick_data_before_restore"
 _NAME = "ontick-rebuild"
+# With `history_days`, old rows are deleted this often, so the whole history never needs room.
+_EVENTS_BETWEEN_EXPIRIES = 1_000_000
 _MISSING = (asyncpg.UndefinedTableError, asyncpg.InvalidSchemaNameError)
 
-# Told, often, how far the rebuild has got.
+# Is called often, with how far the rebuild has got.
 Report = Callable[[str], None]
 
 
@@ -31,6 +38,7 @@ async def rebuild(
     """Returns how many events it read. `force` replaces even another prefix's projections."""
     try:
         async with postgres.connect(settings, name=_NAME) as connection:
+            await postgres.require_own_session(settings, connection)
             await _check(connection, settings, force)
             await _discard(connection)
             events = await _build(connection, settings, report)
@@ -39,19 +47,37 @@ async def rebuild(
             return events
     except KafkaError as error:
         raise Unreachable(f"lost Kafka at {settings.kafka} ({error!r})") from error
-    except (asyncpg.PostgresError, Superseded) as error:
+    except (asyncpg.PostgresError, NewerFormat, Superseded) as error:
         reason = str(error) or "something else wrote to its tables"
         raise OntickError(f"the rebuild failed: {reason}") from error
+
+
+async def start_over(connection: Connection, store: ProjectionStore) -> None:
+    """Points the views at empty tables. `store` must hold the lease, and is of no use afterwards.
+
+    The old tables are kept, because they may be the only record of what the log has lost.
+    """
+    async with connection.transaction():
+        await lock_migrations(connection)
+        await store.renew()
+        await connection.execute(
+            f"UPDATE {LIVE_SCHEMA}.source SET lease_pid = NULL;"
+            f"DROP SCHEMA IF EXISTS {SET_ASIDE_SCHEMA} CASCADE;"
+            f"ALTER SCHEMA {LIVE_SCHEMA} RENAME TO {SET_ASIDE_SCHEMA}"
+        )
+        await MIGRATIONS.apply(connection, LIVE_SCHEMA)
+        await replace_views(connection)
 
 
 async def _check(connection: Connection, settings: Settings, force: bool) -> None:
     if not await connection.fetchval("SELECT pg_try_advisory_lock(hashtext('ontick.rebuild'))"):
         raise OntickError("another rebuild of this database is under way")
-    await known_version(connection)
+    # This raises if a later release made the live tables, which ours must not replace.
+    await MIGRATIONS.are_applied(connection, LIVE_SCHEMA)
     if not force:
         await connection.execute(f"SET search_path = {LIVE_SCHEMA}")
         with suppress(*_MISSING):
-            await Store(connection).check_prefix(settings.prefix)
+            await ProjectionStore(connection).check_prefix(settings.prefix)
 
 
 async def _discard(connection: Connection) -> None:
@@ -61,24 +87,29 @@ async def _discard(connection: Connection) -> None:
 async def _build(connection: Connection, settings: Settings, report: Report) -> int:
     topics = await open_topics(settings)
     async with connection.transaction():
-        await create_tables(connection, BUILD_SCHEMA)
-    store = Store(connection, BUILD_SCHEMA)
+        await MIGRATIONS.apply(connection, BUILD_SCHEMA)
+    store = ProjectionStore(connection, BUILD_SCHEMA)
     await store.prepare()
     await store.claim(settings.prefix)
     await store.load(topics.partitions)
     async with open_feed(settings, topics) as feed, postgres.connect(settings, name=_NAME) as other:
         await feed.resume(store.progress)
-        events = await _catch_up(feed, store, report)
+        events = 0
+        while read := await _catch_up(feed, store, report, _EVENTS_BETWEEN_EXPIRIES):
+            events += read
+            await retention.expire(other, settings.history_days, BUILD_SCHEMA)
+            if read < _EVENTS_BETWEEN_EXPIRIES:
+                break
         await _analyze(connection)
-        live = Store(other)
+        live = ProjectionStore(other)
         await live.prepare()
         while True:
             events += await _catch_up(feed, store)
             try:
                 async with other.transaction():
                     await _stop_projectors(other)
-                    # With the live tables still, this ends no earlier than they do: no view
-                    # ever goes back in time.
+                    # The live tables cannot change now, so after this the new ones hold all that
+                    # they do, and no view goes back in time at the swap.
                     events += await _catch_up(feed, store)
                     await _swap(other)
                 return events
@@ -89,15 +120,17 @@ async def _build(connection: Connection, settings: Settings, report: Report) -> 
                 await asyncio.sleep(0.5)
 
 
-async def _catch_up(feed: Feed, store: Store, report: Report | None = None) -> int:
-    """Projects what is committed at this moment."""
+async def _catch_up(
+    feed: Feed, store: ProjectionStore, report: Report | None = None, enough: float = math.inf
+) -> int:
+    """Projects what is committed at this moment, or `enough` events. Returns how many it read."""
     ends, events = await feed.ends(), 0
     while True:
         positions = await feed.positions()
         left = sum(max(0, end - positions[number]) for number, end in ends.items())
         if report:
             report(f"reading the events: {1 - left / (sum(ends.values()) or 1):.0%}")
-        if not left:
+        if not left or events >= enough:
             return events
         batch = store.batch()
         await feed.fill(batch, 0.2, 0.2)
@@ -120,6 +153,8 @@ async def _analyze(connection: Connection) -> None:
 
 async def _stop_projectors(connection: Connection) -> None:
     await lock_migrations(connection)
+    # A later release may have migrated the live tables while ours were being filled.
+    await MIGRATIONS.are_applied(connection, LIVE_SCHEMA)
     with suppress(*_MISSING):
         async with connection.transaction():
             await connection.execute(f"LOCK TABLE {LIVE_SCHEMA}.source IN EXCLUSIVE MODE")
@@ -130,7 +165,7 @@ async def _swap(connection: Connection) -> None:
     await connection.execute(
         # Readers queue up behind a waiting swap, so it gives way soon, and is tried again.
         "SET LOCAL lock_timeout = '250ms';"
-        f"UPDATE {BUILD_SCHEMA}.source SET holder_pid = NULL;"
+        f"UPDATE {BUILD_SCHEMA}.source SET lease_pid = NULL;"
         f"CREATE SCHEMA IF NOT EXISTS {LIVE_SCHEMA};"
         f"ALTER SCHEMA {LIVE_SCHEMA} RENAME TO {_OLD_SCHEMA};"
         f"ALTER SCHEMA {BUILD_SCHEMA} RENAME TO {LIVE_SCHEMA}"

@@ -8,35 +8,40 @@ from msgspec.structs import astuple
 
 from ..events.records import RunStatus
 
+# The record's first field is its version, which is not stored.
 _STATUS_FIELDS = RunStatus.__struct_fields__[1:]
-COLUMNS = (*_STATUS_FIELDS, "ordinal", "priority", "place", "steps", "step_times")
+_OWN_FIELDS = ("ordinal", "priority", "place", "waits_for", "transitions", "transition_times")
+COLUMNS = (*_STATUS_FIELDS, *_OWN_FIELDS)
 
 
-class Run(Struct, gc=False):
+class RunRow(Struct, gc=False):
     record: RunStatus
     ordinal: int
     priority: int
     place: int
-    steps: str
-    step_times: list[datetime]
-    # Whether open_runs has a row for it, which must go before the next is written.
+    # For a pipeline's step, the jobs of the steps that it directly waits for.
+    waits_for: tuple[str, ...] | None
+    # One word and one time for each record of the run: "pending queued:slot running".
+    transitions: str
+    transition_times: list[datetime]
+    # Whether open_runs has a row for it, which must be deleted before the next is written.
     stored: bool = False
 
-    def note_step(self) -> None:
+    def note_transition(self) -> None:
         record = self.record
         reason = record.wait_reason
-        self.steps += f" {record.status}:{reason}" if reason else f" {record.status}"
-        self.step_times.append(record.updated_at)
+        self.transitions += f" {record.status}:{reason}" if reason else f" {record.status}"
+        self.transition_times.append(record.updated_at)
 
     def row(self) -> tuple[Any, ...]:
-        own = (self.ordinal, self.priority, self.place, self.steps, self.step_times)
-        return astuple(self.record)[1:] + own
+        return astuple(self.record)[1:] + astuple(self)[1:-1]
 
 
-def from_row(row: tuple[Any, ...]) -> Run:
+def from_row(row: tuple[Any, ...]) -> RunRow:
     record = RunStatus(**dict(zip(_STATUS_FIELDS, row, strict=False)))
-    ordinal, priority, place, steps, step_times = row[len(_STATUS_FIELDS) :]
-    return Run(record, ordinal, priority, place, steps, step_times, stored=True)
+    run = RunRow(record, *row[len(_STATUS_FIELDS) :])
+    run.stored = True
+    return run
 
 
 def table_for(status: str) -> str:

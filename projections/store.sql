@@ -1,16 +1,18 @@
--- Names are unqualified: the session's search_path picks the generation.
+-- Names are unqualified: the session's search_path picks the set of tables.
 
 -- name: claim
--- The lease only keeps replicas from doing the same work. It is `advance` that keeps them right.
-UPDATE source SET prefix = $1, holder_pid = pg_backend_pid(), held_at = clock_timestamp()
-WHERE coalesce(prefix, $1) = $1 AND (
-    held_at < clock_timestamp() - make_interval(secs => $2)
-    OR NOT EXISTS (SELECT FROM pg_stat_activity WHERE pid = holder_pid)
+-- The lease only keeps replicas from doing the same work twice. What keeps the tables right is
+-- `advance`, which fails for a writer whose offsets are out of date.
+UPDATE source SET prefix = $1, lease_pid = pg_backend_pid(), lease_renewed_at = clock_timestamp()
+WHERE coalesce(prefix, $1) = $1 AND (SELECT count(*) FROM migrations) = $3 AND (
+    lease_renewed_at < clock_timestamp() - make_interval(secs => $2)
+    OR NOT EXISTS (SELECT FROM pg_stat_activity WHERE pid = lease_pid)
 )
 RETURNING true
 
 -- name: evict
--- No time-out of the server's ends a session that froze in the middle of a COPY.
+-- Ends the session of a projector that froze in the middle of a COPY, where the server's own
+-- time-outs do not apply.
 SELECT pg_terminate_backend(a.pid)
 FROM pg_stat_activity a JOIN pg_locks l USING (pid)
 WHERE a.datname = current_database() AND l.relation = 'source'::regclass AND l.granted
@@ -19,12 +21,14 @@ WHERE a.datname = current_database() AND l.relation = 'source'::regclass AND l.g
     AND a.query_start < clock_timestamp() - make_interval(secs => $1)
 
 -- name: renew
-UPDATE source SET held_at = clock_timestamp()
-WHERE holder_pid = pg_backend_pid() AND to_regnamespace($1) IS NOT NULL
+UPDATE source SET lease_renewed_at = clock_timestamp()
+WHERE lease_pid = pg_backend_pid() AND to_regnamespace($1) IS NOT NULL
+    AND (SELECT count(*) FROM migrations) = $2
 RETURNING true
 
 -- name: add_partitions
-INSERT INTO progress (partition) SELECT generate_series(0, $1 - 1) ON CONFLICT DO NOTHING
+INSERT INTO progress (partition) SELECT generate_series(0, $1 - 1)
+WHERE NOT EXISTS (SELECT FROM progress)
 
 -- name: progress
 SELECT partition, next_offset, checksum, log_time, last_tick_at FROM progress
@@ -39,6 +43,20 @@ FROM unnest(
     $6::bigint[], $7::bigint[]
 ) AS n (partition, next_offset, checksum, log_time, last_tick_at, first_offset, lag)
 WHERE p.partition = n.partition AND p.next_offset = n.first_offset
+
+-- name: tables_of_orgs
+-- Read from the catalog, so that a table that is added later cannot be forgotten.
+SELECT c.oid::regclass::text FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid
+WHERE c.relnamespace = $1::text::regnamespace AND c.relkind = 'r' AND a.attname = 'org'
+ORDER BY c.oid
+
+-- name: revoke_tokens
+-- A rebuild runs this again, and must spare the tokens of a later org of the same name.
+UPDATE ontick_auth.tokens SET revoked_at = $2
+WHERE org = $1 AND created_at <= $2 AND revoked_at IS NULL
+
+-- name: add_outage
+INSERT INTO outages (org, partition, since, until) VALUES ($1, $2, $3, $4)
 
 -- name: drop_open_runs
 DELETE FROM open_runs WHERE run_id = ANY ($1)
@@ -94,8 +112,12 @@ WHERE NOT EXISTS (SELECT FROM agent_uptime WHERE org = $1 AND agent_id = $2 AND 
 UPDATE agent_uptime SET stopped_at = $3 WHERE org = $1 AND agent_id = $2 AND stopped_at IS NULL
 
 -- name: add_worker
-INSERT INTO workers VALUES ($1, $2, $3, $4, $5, $6)
-ON CONFLICT (org, worker) DO UPDATE SET agent_id = $3, slots = $4, render_slots = $5, joined_at = $6
+INSERT INTO workers VALUES ($1, $2, $3, $4, $5, $6, $7)
+ON CONFLICT (org, worker) DO UPDATE
+SET agent_id = $3, slots = $4, render_slots = $5, joined_at = $6, protocol = $7, stalled = false
+
+-- name: set_worker_stalled
+UPDATE workers SET stalled = $3 WHERE org = $1 AND worker = $2
 
 -- name: resize_worker
 UPDATE workers SET slots = $3, render_slots = $4 WHERE org = $1 AND worker = $2

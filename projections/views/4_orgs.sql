@@ -21,7 +21,7 @@ CROSS JOIN LATERAL (
 ) used;
 
 CREATE OR REPLACE VIEW ontick.workers AS
-SELECT org, worker, agent_id, slots, render_slots, joined_at
+SELECT org, worker, agent_id, slots, render_slots, joined_at, protocol, stalled
 FROM ontick_data.workers;
 
 CREATE OR REPLACE VIEW ontick.agents AS
@@ -52,8 +52,13 @@ FROM ontick_data.quarantines;
 CREATE OR REPLACE VIEW ontick.outages AS
 SELECT o.org, d.since, d.until
 FROM ontick_data.orgs o
-JOIN ontick_data.outages d USING (partition);
+JOIN ontick_data.outages d ON d.partition = o.partition AND (d.org IS NULL OR d.org = o.org);
+
+CREATE OR REPLACE VIEW ontick.refused_rows AS
+SELECT org, at, target, error, content
+FROM ontick_data.refused_rows;
 
 CREATE OR REPLACE VIEW ontick.projection_status AS
-SELECT partition, next_offset, lag, log_time, last_tick_at, projected_at, checked_at
+SELECT partition, next_offset, lag, log_time, last_tick_at, projected_at, checked_at,
+    (SELECT history_since FROM ontick_data.retention) AS history_since
 FROM ontick_data.progress;

@@ -12,6 +12,7 @@ Cause = Literal[
     "canceled",
     "running",
     "waiting",
+    "upstream_failed",
     # The scheduler decided against one.
     "skipped",
     "missed",
@@ -31,14 +32,17 @@ Cause = Literal[
     "no_such_job",
     # Nothing has been decided.
     "upcoming",
+    "upstream_pending",
     "due",
     "scheduler_down",
     "projections_behind",
+    # The record of it has been deleted.
+    "history_expired",
 ]
 
 
 class Explanation(Struct, kw_only=True):
-    """What became of one occurrence. All text is plain sentences, with times in UTC."""
+    """What became of an occurrence or a run. All text is plain sentences, with times in UTC."""
 
     org: str
     job_id: str

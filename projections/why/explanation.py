@@ -5,13 +5,14 @@ from datetime import UTC, datetime
 
 from ...events.cron import CronError, parse
 from ...infra.postgres import Connection
-from . import obstacles, runs
+from ..reads import Row
+from . import obstacles, pipelines, run_words, upstream
 from .answer import Explanation
-from .facts import Facts, gather
+from .facts import JobFacts, gather
 from .obstacles import Obstacle
-from .outcomes import Outcome, outcome_of, skip_clause
+from .outcomes import Finding, outcome_of, outcome_of_run, skip_clause
 from .outlook import outlook, present_troubles
-from .timeline import Change, Timeline, expression_of
+from .timeline import JobChange, JobTimeline, expression_of
 from .words import quoted, sentence, when
 
 # Within the years that cron can search.
@@ -26,9 +27,10 @@ async def explain(
     *,
     now: datetime | None = None,
 ) -> Explanation:
-    """Always answers: an id that never existed has the cause `no_such_job`.
+    """Explains a job's occurrence or, if no job has ever had the id `job_id`, the run that has it.
 
-    `now` stands in for the database's clock, for a record made in virtual time.
+    It always answers: an unknown id has the cause `no_such_job`. `now` stands in for the
+    database's clock, for a record made in virtual time.
     """
     # One snapshot: otherwise a run could be made between looking for it and seeing the last tick.
     snapshot = connection.transaction(isolation="repeatable_read", readonly=True)
@@ -36,97 +38,132 @@ async def explain(
         facts = await gather(connection, org, job_id, now)
         at = at.astimezone(UTC) if at else facts.now
         if facts.timeline.changes:
-            outcome = await _outcome(facts, min(max(at, _EARLIEST), _LATEST))
-            following, next_run_at = outlook(facts)
+            finding = await _about_job(facts, min(max(at, _EARLIEST), _LATEST))
+        elif run := await facts.run(job_id):
+            facts = await gather(connection, org, run["job_id"], now)
+            finding = await outcome_of_run(facts, run)
+            _add_notes(finding, present_troubles(facts))
         else:
-            outcome = await _no_such_job(facts)
-            following, next_run_at = "`ontick apply FILE` creates a job.", None
+            finding = await _no_such_job(facts)
+        if refused := await facts.of_job("refused_row"):
+            finding.details.append(
+                "This may be incomplete: PostgreSQL refused a row about the job "
+                f"({quoted(refused['error'])}). See the view `refused_rows`."
+            )
+        following, next_run_at = await outlook(facts)
     return Explanation(
         org=org,
-        job_id=job_id,
+        job_id=facts.job_id,
         at=at,
-        occurrence=outcome.occurrence,
-        cause=outcome.cause,
-        run_id=outcome.run_id,
-        summary=outcome.summary,
-        details=outcome.details,
+        occurrence=finding.occurrence,
+        cause=finding.cause,
+        run_id=finding.run_id,
+        summary=finding.summary,
+        details=finding.details,
         next=following,
         next_run_at=next_run_at,
     )
 
 
-async def _outcome(facts: Facts, at: datetime) -> Outcome:
+async def _about_job(facts: JobFacts, at: datetime) -> Finding:
     timeline = facts.timeline
     state = timeline.at(at) or timeline.changes[0]
+    last_run = await facts.of_job("last_run", at)
     if due := state.occurrence(at):
-        outcome = await outcome_of(facts, state, due, at)
+        finding = await outcome_of(facts, state, due, at)
     else:
-        outcome = _unscheduled(facts, state, at)
-    outcome.details += await _other_activity(facts, outcome, at)
-    then = timeline.at(outcome.occurrence or at) or state
+        finding = _unscheduled(facts, state, at)
+    awaited = await upstream.awaited(facts) if at >= facts.now else None
+    if finding.cause == "blank" and last_run and _is_the_news(last_run, awaited):
+        finding = await outcome_of_run(facts, last_run)
+    if awaited and finding.cause == "blank":
+        finding = awaited
+    elif awaited:
+        finding.details += [awaited.summary, *awaited.details]
+    finding.details += await _other_activity(facts, finding, last_run, at)
+    then = timeline.at(finding.occurrence or at) or state
     notes = [*_changes_since(timeline, then), *present_troubles(facts)]
+    if not (last_run or due) and facts.has_expired(timeline.changes[0].at):
+        notes.append(obstacles.history_expired(facts))
+    _add_notes(finding, notes)
+    return finding
+
+
+def _is_the_news(run: Row, awaited: Finding | None) -> bool:
+    """Whether the last run of a job with no schedule is what the asker wants to know about."""
+    if awaited:
+        return run["finished_at"] is None
+    return run["trigger"] == "step" or run["kind"] == "pipeline"
+
+
+def _add_notes(finding: Finding, notes: list[Obstacle]) -> None:
     for note in notes:
-        if not any(note.text[1:] in line for line in (outcome.summary, *outcome.details)):
-            outcome.details.append(sentence(note.text))
-    return outcome
+        # The first letter is left out, because it is a capital where the note began a sentence.
+        if note.text[1:] not in _text(finding):
+            finding.details.append(sentence(note.text))
 
 
-def _changes_since(timeline: Timeline, then: Change) -> list[Obstacle]:
-    """What has replaced the schedule of that time, lest the occurrence's time be a surprise."""
+def _changes_since(timeline: JobTimeline, then: JobChange) -> list[Obstacle]:
+    """Later changes of schedule, without which the time of an old occurrence would be puzzling."""
     ends = {full: timeline.end_of(then, expression_of(full)) for full in (False, True)}
     if gone := next((each for each in (then, *ends.values()) if each and each.deleted), None):
         return [obstacles.deleted(gone)]
     return [obstacles.new_schedule(timeline, end, full) for full, end in ends.items() if end]
 
 
-def _unscheduled(facts: Facts, state: Change, at: datetime) -> Outcome:
+def _unscheduled(facts: JobFacts, state: JobChange, at: datetime) -> Finding:
     if state.at > at or state.deleted:
         gone = obstacles.deleted(state) if state.deleted else None
         cause, text = gone or obstacles.new_schedule(facts.timeline, state, False)
-        return Outcome(cause, f"Nothing was due at {when(at)}: {text}.")
+        return Finding(cause, f"Nothing was due at {when(at)}: {text}.")
     has = "has" if state.cron == facts.timeline.last.cron and facts.job else "had"
     for field, expression in (("cron", state.cron), ("full_cron", state.full_cron)):
         try:
             if expression:
                 parse(expression)
         except CronError as error:
-            return Outcome(
+            return Finding(
                 "invalid_cron",
                 f"The job {has} an invalid schedule, which never fires: its {field}, "
                 f"{quoted(expression)}, was imported as it stood.",
                 details=[f"The fault: {error}."],
             )
-    return Outcome("blank", f"The job {has} no schedule: its cron is blank.")
+    return Finding("blank", f"The job {has} no schedule: its cron is blank.")
 
 
-async def _other_activity(facts: Facts, outcome: Outcome, at: datetime) -> list[str]:
-    """The job's last run and last skipped trigger up to `at`, where they add to the story."""
-    run = await facts.of_job("last_run", at)
+async def _other_activity(
+    facts: JobFacts, finding: Finding, run: Row | None, at: datetime
+) -> list[str]:
+    """The job's last run and last skipped trigger up to `at`, unless the finding covers them."""
     skip = await facts.of_job("skipped_trigger", at)
     lines = []
-    if run and not any(f"{run['run_id']}{mark}" in _text(outcome) for mark in " ,."):
-        newer = outcome.occurrence is None or run["created_at"] >= outcome.occurrence
-        if newer or outcome.cause == "cron_changed":
+    if run and not any(f"{run['run_id']}{mark}" in _text(finding) for mark in " ,."):
+        newer = finding.occurrence is None or run["created_at"] >= finding.occurrence
+        if newer or finding.cause == "cron_changed":
             by_then = "" if at >= facts.now else " by then"
-            lines.append(f"Its last run{by_then}, the {runs.name(run)}, {runs.outcome(run)}.")
-    if skip and skip["at"] >= (outcome.occurrence or (run or {}).get("created_at") or skip["at"]):
+            name, outcome = run_words.name(run), run_words.outcome(run)
+            lines.append(f"Its last run{by_then}, the {name}, {outcome}.")
+            lines += await pipelines.details(facts, run)
+    if skip and skip["at"] >= (finding.occurrence or (run or {}).get("created_at") or skip["at"]):
         trigger = f"The trigger from run {skip['parent_run_id']}, at {when(skip['at'])},"
         lines.append(f"{trigger} {skip_clause(skip)[1]}.")
     return lines
 
 
-def _text(outcome: Outcome) -> str:
-    return " ".join([outcome.summary, *outcome.details])
+def _text(finding: Finding) -> str:
+    return " ".join([finding.summary, *finding.details])
 
 
-async def _no_such_job(facts: Facts) -> Outcome:
+async def _no_such_job(facts: JobFacts) -> Finding:
     summary = f"There is no job {quoted(facts.job_id)} in org {facts.org}, and none on record."
-    outcome = Outcome("no_such_job", summary)
+    finding = Finding("no_such_job", summary)
     if put := await facts.of_job("rejected_put"):
-        outcome.details.append(
+        finding.details.append(
             f"{put['actor']} tried to create it at {when(put['at'])}, and was refused: "
             f"{quoted(put['message'])}."
         )
+    if facts.status["history_since"]:
+        finding.details.append(sentence(obstacles.history_expired(facts).text))
     if facts.behind:
-        outcome.details.append(sentence(obstacles.projections_behind(facts).text))
-    return outcome
+        finding.details.append(sentence(obstacles.projections_behind(facts).text))
+    return finding

@@ -7,7 +7,7 @@ from ...infra.postgres import Connection
 from .. import reads
 from ..reads import Row
 from ..sql import statements
-from .timeline import Change, Timeline
+from .timeline import JobChange, JobTimeline
 
 # An idle scheduler writes its position every two minutes.
 _SILENCE = timedelta(seconds=150)
@@ -15,7 +15,7 @@ _SQL = statements("why/facts.sql")
 
 
 @dataclass(frozen=True)
-class Facts:
+class JobFacts:
     connection: Connection
     org: str
     job_id: str
@@ -24,7 +24,7 @@ class Facts:
     status: Row
     # None if it does not exist now.
     job: Row | None
-    timeline: Timeline
+    timeline: JobTimeline
     quarantines: list[Row]
 
     async def find(self, query: str, *args: object) -> Row | None:
@@ -35,6 +35,9 @@ class Facts:
 
     async def run(self, run_id: str | None) -> Row | None:
         return await reads.run(self.connection, self.org, run_id) if run_id else None
+
+    async def all_of_job(self, query: str, *args: object) -> list[Row]:
+        return await reads.fetch(self.connection, _SQL[query], self.org, self.job_id, *args)
 
     async def waits(self, run_id: str) -> list[Row]:
         return await reads.fetch(self.connection, _SQL["waits"], self.org, run_id)
@@ -47,12 +50,17 @@ class Facts:
 
     @property
     def quarantine(self) -> Row | None:
-        """The one in force. A job's own ends with the job, though no event says so."""
+        """The quarantine in force. Deleting a job ends its own, though no event says so."""
         created_at = self.timeline.start_of(self.timeline.last, lambda each: each.deleted).at
         for each in self.quarantines:
             if not each["lifted_at"] and (not each["job_id"] or each["imposed_at"] >= created_at):
                 return each
         return None
+
+    def has_expired(self, at: datetime) -> bool:
+        """Whether retention may have deleted what happened at that time."""
+        since = self.status["history_since"]
+        return since is not None and at < since
 
     @property
     def behind(self) -> bool:
@@ -67,12 +75,12 @@ class Facts:
         return not self.behind and ticked is not None and self.now - ticked > _SILENCE
 
 
-async def gather(connection: Connection, org: str, job_id: str, now: datetime | None) -> Facts:
+async def gather(connection: Connection, org: str, job_id: str, now: datetime | None) -> JobFacts:
     (status,) = await reads.fetch(connection, _SQL["status"], org)
     job = await reads.fetch_one(connection, _SQL["job"], org, job_id)
     changes = await reads.fetch(connection, _SQL["changes"], org, job_id)
-    timeline = Timeline([Change(index, **row) for index, row in enumerate(changes)])
+    timeline = JobTimeline([JobChange(index, **row) for index, row in enumerate(changes)])
     quarantines = await reads.fetch(connection, _SQL["quarantines"], org, job_id)
     # If the log's clock is a little ahead of the database's, what it has just done is not future.
     now = now or max(status["now"], status["log_time"] or status["now"])
-    return Facts(connection, org, job_id, now, status, job, timeline, quarantines)
+    return JobFacts(connection, org, job_id, now, status, job, timeline, quarantines)

@@ -1,7 +1,7 @@
 -- Only the public views, so that a role with SELECT on those can ask why.
 
 -- name: status
-SELECT now(), o.timezone, p.log_time, p.last_tick_at, p.checked_at, p.lag,
+SELECT now(), o.timezone, p.log_time, p.last_tick_at, p.checked_at, p.lag, p.history_since,
     coalesce(p.checked_at < now() - interval '10 seconds', true) AS unattended
 FROM (SELECT) one
 LEFT JOIN ontick.orgs o ON o.org = $1
@@ -12,8 +12,7 @@ LEFT JOIN LATERAL (
 ) p ON true
 
 -- name: job
-SELECT kind, missed, overlap, validation_error, definition -> 'after_any' AS after_any,
-    definition ->> 'built_on' AS built_on
+SELECT kind, missed, overlap, validation_error, definition, after_all_pending
 FROM ontick.jobs WHERE org = $1 AND job_id = $2
 
 -- name: changes
@@ -85,6 +84,14 @@ ORDER BY at DESC LIMIT 1
 SELECT * FROM ontick.passed_occurrences
 WHERE org = $1 AND job_id = $2 AND until >= $3 AND since <= $3 AND full_refresh = $4
 ORDER BY until LIMIT 1
+
+-- name: refused_row
+SELECT * FROM ontick.refused_rows
+WHERE org = $1 AND strpos(content, '"' || $2 || '"') > 0 ORDER BY at DESC LIMIT 1
+
+-- name: pipelines
+SELECT job_id FROM ontick.jobs
+WHERE org = $1 AND kind = 'pipeline' AND definition -> 'steps' ? $2 ORDER BY job_id
 
 -- name: last_put
 SELECT validation_error FROM ontick.job_changes

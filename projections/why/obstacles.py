@@ -1,12 +1,12 @@
-"""What kept a job from firing: its own standing, or the machinery's."""
+"""What kept a job from firing: its own state, or trouble in the scheduler or the projector."""
 
 from datetime import datetime
 from typing import NamedTuple
 
 from ..reads import Row
 from .answer import Cause
-from .facts import Facts
-from .timeline import Change, Timeline
+from .facts import JobFacts
+from .timeline import JobChange, JobTimeline
 from .words import cron, quoted, when
 
 
@@ -16,9 +16,9 @@ class Obstacle(NamedTuple):
     text: str
 
 
-async def at_the_time(facts: Facts, at: datetime) -> Obstacle | None:
+async def at_the_time(facts: JobFacts, at: datetime) -> Obstacle | None:
     state = facts.timeline.at(at)
-    if state and (obstacle := standing(facts.timeline, state)):
+    if state and (obstacle := not_live(facts.timeline, state)):
         return obstacle
     if quarantine := facts.quarantine_at(at):
         return quarantined(quarantine)
@@ -28,7 +28,7 @@ async def at_the_time(facts: Facts, at: datetime) -> Obstacle | None:
     return None
 
 
-def standing(timeline: Timeline, state: Change) -> Obstacle | None:
+def not_live(timeline: JobTimeline, state: JobChange) -> Obstacle | None:
     """Why the job was not live in that state, with who made it so, and who undid that."""
     if state.deleted:
         return deleted(state)
@@ -45,11 +45,11 @@ def standing(timeline: Timeline, state: Change) -> Obstacle | None:
     return None
 
 
-def deleted(change: Change) -> Obstacle:
+def deleted(change: JobChange) -> Obstacle:
     return Obstacle("deleted", f"the job was deleted {_by(change)}")
 
 
-def new_schedule(timeline: Timeline, change: Change, full: bool) -> Obstacle:
+def new_schedule(timeline: JobTimeline, change: JobChange, full: bool) -> Obstacle:
     """`change` created the job, or gave it this expression."""
     before = timeline.before(change)
     if before is None:
@@ -74,7 +74,7 @@ def quarantined(quarantine: Row) -> Obstacle:
     )
 
 
-def projections_behind(facts: Facts) -> Obstacle:
+def projections_behind(facts: JobFacts) -> Obstacle:
     status = facts.status
     if status["checked_at"] is None:
         text = "no projector has written to this database yet (`ontick serve projector`)"
@@ -89,20 +89,29 @@ def projections_behind(facts: Facts) -> Obstacle:
     return Obstacle("projections_behind", f"the projections are behind: {text}")
 
 
-def scheduler_down(facts: Facts) -> Obstacle:
+def history_expired(facts: JobFacts) -> Obstacle:
+    since = when(facts.status["history_since"])
+    text = (
+        f"the database has dropped its history from before {since} "
+        "(`ontick rebuild` with a larger `history_days` brings it back)"
+    )
+    return Obstacle("history_expired", text)
+
+
+def scheduler_down(facts: JobFacts) -> Obstacle:
     ticked = facts.status["last_tick_at"]
     last = f"its last recorded tick was at {when(ticked)}" if ticked else "it has never ticked"
     text = f"the scheduler seems to be down: {last} (is `ontick serve scheduler` running?)"
     return Obstacle("scheduler_down", text)
 
 
-def _undone(end: Change | None, how: str) -> str:
+def _undone(end: JobChange | None, how: str) -> str:
     return f", and {how} {_by(end)}" if end and not end.deleted else ""
 
 
-def _by(change: Change) -> str:
+def _by(change: JobChange) -> str:
     return f"by {change.actor} at {when(change.at)}"
 
 
-def _when_by(change: Change) -> str:
+def _when_by(change: JobChange) -> str:
     return f"{when(change.at)}, by {change.actor}"

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from ..reads import Row
-from . import obstacles, runs
+from . import obstacles, run_words, runs
 from .answer import Cause
-from .facts import Facts
+from .facts import JobFacts
 from .obstacles import Obstacle
-from .timeline import Change, Occurrence, expression_of
+from .timeline import JobChange, Occurrence, expression_of
 from .words import quoted, sentence, span, when
 
 _LOOK_BACK = timedelta(minutes=2)
@@ -22,7 +22,9 @@ _AFTER_A_GAP = {
 
 
 @dataclass
-class Outcome:
+class Finding:
+    """The part of an answer that is about the past."""
+
     cause: Cause
     summary: str
     occurrence: datetime | None = None
@@ -30,9 +32,9 @@ class Outcome:
     details: list[str] = field(default_factory=list)
 
 
-async def outcome_of(facts: Facts, state: Change, due: Occurrence, at: datetime) -> Outcome:
+async def outcome_of(facts: JobFacts, state: JobChange, due: Occurrence, at: datetime) -> Finding:
     """`state` is how the job stood at `at`, and `due` its last occurrence by those schedules."""
-    # A later occurrence, of an expression that has been replaced, may have a run.
+    # The search runs up to `at`, because an expression since replaced may have fired after `due`.
     if run := await facts.of_job("scheduled_run", due.at, at):
         return await _ran(facts, run)
     subject = _subject(due.at, due.schedules[0])
@@ -41,6 +43,9 @@ async def outcome_of(facts: Facts, state: Change, due: Occurrence, at: datetime)
             return await _skipped(facts, _subject(due.at, full), due.at, skip)
         if passed := await facts.of_job("passed", due.at, full):
             return await _passed(facts, _subject(due.at, full), due.at, passed)
+    if facts.has_expired(due.at) and _schedule_existed(facts, state, due):
+        summary = f"{subject} is no longer on record: {obstacles.history_expired(facts).text}."
+        return Finding("history_expired", summary, due.at)
     obstacle, *others = await _unrecorded(facts, state, due)
     verb = {
         "upcoming": "is still to come",
@@ -50,23 +55,38 @@ async def outcome_of(facts: Facts, state: Change, due: Occurrence, at: datetime)
     }.get(obstacle.cause, "will not run" if due.at > facts.now else "did not run")
     joint = ":" if obstacle.cause in ("upcoming", "due") else ", because"
     details = [sentence(each.text) for each in others]
-    return Outcome(
+    return Finding(
         obstacle.cause, f"{subject} {verb}{joint} {obstacle.text}.", due.at, None, details
     )
+
+
+def _schedule_existed(facts: JobFacts, state: JobChange, due: Occurrence) -> bool:
+    starts = [facts.timeline.start_of(state, expression_of(full)).at for full in due.schedules]
+    return due.at >= min(starts) - _LOOK_BACK
 
 
 def _subject(at: datetime, full: bool) -> str:
     return f"The {'full ' if full else ''}occurrence of {when(at)}"
 
 
-async def _ran(facts: Facts, run: Row) -> Outcome:
-    due, details = run["scheduled_for"], await runs.particulars(facts, run)
+async def outcome_of_run(facts: JobFacts, run: Row) -> Finding:
+    if run["trigger"] == "schedule":
+        return await _ran(facts, run)
+    summary = f"The {run_words.name(run)} of {run['job_id']} {run_words.outcome(run)}."
+    run_id = run["duplicate_of"] or run["run_id"]
+    return Finding(run_words.cause_of(run), summary, None, run_id, await runs.details(facts, run))
+
+
+async def _ran(facts: JobFacts, run: Row) -> Finding:
+    due, details = run["scheduled_for"], await runs.details(facts, run)
     late = run["created_at"] - due
     if late > _USUAL_DELAY and (obstacle := await obstacles.at_the_time(facts, due)):
         details.insert(0, f"The run was made {span(late)} late, because {obstacle.text}.")
     subject = _subject(due, run["full_refresh"])
-    summary = f"{subject} became run {run['run_id']}, which {runs.outcome(run)}."
-    return Outcome(runs.cause_of(run), summary, due, run["duplicate_of"] or run["run_id"], details)
+    summary = f"{subject} became run {run['run_id']}, which {run_words.outcome(run)}."
+    return Finding(
+        run_words.cause_of(run), summary, due, run["duplicate_of"] or run["run_id"], details
+    )
 
 
 def skip_clause(skip: Row) -> tuple[Cause, str]:
@@ -85,22 +105,22 @@ def skip_clause(skip: Row) -> tuple[Cause, str]:
     return "skipped", "was skipped, because the job already had 2,000 runs waiting"
 
 
-async def _skipped(facts: Facts, subject: str, due: datetime, skip: Row) -> Outcome:
+async def _skipped(facts: JobFacts, subject: str, due: datetime, skip: Row) -> Finding:
     if skip["reason"] == "missed":
         return await _missed(facts, subject, due, skip)
     cause, clause = skip_clause(skip)
     details = await runs.other_run(facts, skip["run_id"])
     if cause == "invalid_definition" and (error := await _validation_error(facts, skip["at"])):
         details.append(f"The error was {quoted(error)}.")
-    return Outcome(cause, f"{subject} {clause}.", due, skip["run_id"], details)
+    return Finding(cause, f"{subject} {clause}.", due, skip["run_id"], details)
 
 
-async def _validation_error(facts: Facts, at: datetime) -> str | None:
+async def _validation_error(facts: JobFacts, at: datetime) -> str | None:
     put = await facts.of_job("last_put", at)
     return (put or {}).get("validation_error") or (facts.job or {}).get("validation_error")
 
 
-async def _missed(facts: Facts, subject: str, due: datetime, skip: Row) -> Outcome:
+async def _missed(facts: JobFacts, subject: str, due: datetime, skip: Row) -> Finding:
     obstacle = await obstacles.at_the_time(facts, due)
     reason = obstacle.text if obstacle else f"it could not be fired until {when(skip['at'])}"
     details = []
@@ -111,10 +131,10 @@ async def _missed(facts: Facts, subject: str, due: datetime, skip: Row) -> Outco
     if facts.job:
         policy = facts.job["missed"]
         details.append(f"The job has `missed: {policy}`, so {_AFTER_A_GAP[policy]}.")
-    return Outcome("missed", f"{subject} was missed, because {reason}.", due, None, details)
+    return Finding("missed", f"{subject} was missed, because {reason}.", due, None, details)
 
 
-async def _passed(facts: Facts, subject: str, due: datetime, passed: Row) -> Outcome:
+async def _passed(facts: JobFacts, subject: str, due: datetime, passed: Row) -> Finding:
     run_id, at = passed["run_id"], when(passed["at"])
     obstacle = await obstacles.at_the_time(facts, due)
     cause: Cause = "passed_over"
@@ -137,10 +157,10 @@ async def _passed(facts: Facts, subject: str, due: datetime, passed: Row) -> Out
             clause = f"was passed over at {at}, when the job went live and looked back two minutes"
     details = [sentence(obstacle.text)] if obstacle else []
     details += await runs.other_run(facts, run_id)
-    return Outcome(cause, f"{subject} {clause}.", due, run_id, details)
+    return Finding(cause, f"{subject} {clause}.", due, run_id, details)
 
 
-async def _unrecorded(facts: Facts, state: Change, due: Occurrence) -> list[Obstacle]:
+async def _unrecorded(facts: JobFacts, state: JobChange, due: Occurrence) -> list[Obstacle]:
     """The scheduler has written nothing about the occurrence. The first obstacle is the cause."""
     timeline = facts.timeline
     # Of two schedules that name this instant, the older one made it an occurrence.
@@ -157,15 +177,15 @@ async def _unrecorded(facts: Facts, state: Change, due: Occurrence) -> list[Obst
     earlier = [held] if held else []
     if end := timeline.end_of(then, expression_of(full)):
         gone = obstacles.deleted(end) if end.deleted else None
-        return [_first(gone or obstacles.new_schedule(timeline, end, full)), *earlier]
-    if paused := obstacles.standing(timeline, timeline.last):
-        return [_first(paused), *earlier]
+        return [_before_the_tick(gone or obstacles.new_schedule(timeline, end, full)), *earlier]
+    if paused := obstacles.not_live(timeline, timeline.last):
+        return [_before_the_tick(paused), *earlier]
     if quarantine := facts.quarantine:
         return [obstacles.quarantined(quarantine), *earlier]
     return [_undecided(facts, due.at, max(since, timeline.last.at)), *earlier]
 
 
-def _looked_back_to(facts: Facts, start: Change, due: datetime) -> bool:
+def _looked_back_to(facts: JobFacts, start: JobChange, due: datetime) -> bool:
     """Whether a new schedule is about to fire for an occurrence just before it began."""
     latest, ticked = start.occurrence(start.at), facts.status["last_tick_at"]
     if ticked is not None and ticked > start.at:
@@ -173,11 +193,11 @@ def _looked_back_to(facts: Facts, start: Change, due: datetime) -> bool:
     return start.live and latest is not None and start.at - _LOOK_BACK <= latest.at == due
 
 
-def _first(obstacle: Obstacle) -> Obstacle:
+def _before_the_tick(obstacle: Obstacle) -> Obstacle:
     return obstacle._replace(text=f"{obstacle.text}, before the scheduler had got to it")
 
 
-def _undecided(facts: Facts, due: datetime, since: datetime) -> Obstacle:
+def _undecided(facts: JobFacts, due: datetime, since: datetime) -> Obstacle:
     ticked = facts.status["last_tick_at"]
     if due > facts.now:
         return Obstacle("upcoming", f"it is {span(due - facts.now)} from now")

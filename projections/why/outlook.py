@@ -4,14 +4,15 @@ from datetime import datetime
 
 from ...events.cron import schedule_of
 from ...events.next_run import zoned_text
-from ..reads import Row
-from . import obstacles
-from .facts import Facts
+from . import obstacles, upstream
+from .facts import JobFacts
 from .words import quoted
 
 
-def outlook(facts: Facts) -> tuple[str, datetime | None]:
+async def outlook(facts: JobFacts) -> tuple[str, datetime | None]:
     """In words, with the next occurrence of either schedule if the job is to fire then."""
+    if not facts.timeline.changes:
+        return "`ontick apply FILE` creates a job.", None
     state, job = facts.timeline.last, facts.job
     if job is None:
         return "It will not run again unless it is created again.", None
@@ -30,8 +31,8 @@ def outlook(facts: Facts) -> tuple[str, datetime | None]:
         for word, at in (("occurrence", plain), ("full occurrence", full))
         if at
     ]
-    if upstream := _upstream(job):
-        lines.append(f"It {'also ' if lines else ''}runs after {' or '.join(upstream)} succeeds.")
+    for clause in await upstream.triggers(facts, job):
+        lines.append(f"It {'also ' if lines else ''}runs {clause}.")
     if not lines:
         cure = "its cron is corrected" if state.cron or state.full_cron else "it is given a cron"
         lines.append(f"Until {cure}, it runs only by hand (`ontick run {facts.job_id}`).")
@@ -40,9 +41,10 @@ def outlook(facts: Facts) -> tuple[str, datetime | None]:
     return " ".join(lines), min((at for at in (plain, full) if at), default=None)
 
 
-def present_troubles(facts: Facts) -> list[obstacles.Obstacle]:
+def present_troubles(facts: JobFacts) -> list[obstacles.Obstacle]:
     """What is in the way now, or casts doubt on the answer, whatever became of the occurrence."""
-    found = [obstacles.standing(facts.timeline, facts.timeline.last)]
+    # A step can name a job that has never existed.
+    found = [obstacles.not_live(facts.timeline, last) for last in facts.timeline.changes[-1:]]
     if facts.job and (quarantine := facts.quarantine):
         found.append(obstacles.quarantined(quarantine))
     if facts.behind:
@@ -52,12 +54,6 @@ def present_troubles(facts: Facts) -> list[obstacles.Obstacle]:
     return [each for each in found if each]
 
 
-def _next(facts: Facts, expression: str) -> datetime | None:
+def _next(facts: JobFacts, expression: str) -> datetime | None:
     schedule = schedule_of(expression)
     return schedule.after(facts.now) if schedule else None
-
-
-def _upstream(job: Row) -> list[str]:
-    listed = job["after_any"] or []
-    ids = [*([listed] if isinstance(listed, str) else listed), job["built_on"]]
-    return list(dict.fromkeys(each for each in ids if each))

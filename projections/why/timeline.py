@@ -1,4 +1,4 @@
-"""A job's standing and schedules over time."""
+"""How a job stood over time: whether it existed, was paused or a draft, and its schedules."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from ...events.cron import schedule_of
 
 
 @dataclass(frozen=True)
-class Change:
+class JobChange:
     """Who changed the job, and how it stood from then on."""
 
     index: int
@@ -41,39 +41,39 @@ class Change:
         return Occurrence(last, tuple(full for full in found if found[full] == last))
 
 
-def expression_of(full: bool) -> Callable[[Change], str]:
+def expression_of(full: bool) -> Callable[[JobChange], str]:
     return lambda change: change.expression(full)
 
 
 class Occurrence(NamedTuple):
     at: datetime
-    # Of which schedules: True is `full_cron`, and comes first.
+    # Which schedules fire then: True stands for `full_cron`, and comes before False, for `cron`.
     schedules: tuple[bool, ...]
 
 
 @dataclass(frozen=True)
-class Timeline:
-    changes: list[Change]
+class JobTimeline:
+    changes: list[JobChange]
 
     @property
-    def last(self) -> Change:
+    def last(self) -> JobChange:
         return self.changes[-1]
 
-    def at(self, at: datetime) -> Change | None:
+    def at(self, at: datetime) -> JobChange | None:
         return next((each for each in reversed(self.changes) if each.at <= at), None)
 
-    def before(self, change: Change) -> Change | None:
+    def before(self, change: JobChange) -> JobChange | None:
         """None if `change` created the job."""
         earlier = self.changes[change.index - 1] if change.index else None
         return None if earlier is None or earlier.deleted else earlier
 
-    def start_of(self, change: Change, aspect: Callable[[Change], object]) -> Change:
+    def start_of(self, change: JobChange, aspect: Callable[[JobChange], object]) -> JobChange:
         """The change since which the job has been as it is at `change`, in that aspect."""
         while (earlier := self.before(change)) and aspect(earlier) == aspect(change):
             change = earlier
         return change
 
-    def end_of(self, change: Change, aspect: Callable[[Change], object]) -> Change | None:
+    def end_of(self, change: JobChange, aspect: Callable[[JobChange], object]) -> JobChange | None:
         """The first later change to that aspect, or the job's deletion."""
         later = self.changes[change.index + 1 :]
         return next((x for x in later if x.deleted or aspect(x) != aspect(change)), None)

@@ -1,8 +1,10 @@
 """Times, spans and users' text, as they appear in a sentence."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
+_LISTED = 10
 
 
 def when(at: datetime) -> str:
@@ -35,3 +37,10 @@ def cron(expression: str) -> str:
 
 def sentence(clause: str) -> str:
     return f"{clause[0].upper()}{clause[1:]}."
+
+
+def listed(names: Sequence[str], conjunction: str = "and") -> str:
+    """As "a, b and c". A long list ends with how many more there are."""
+    if len(names) > _LISTED:
+        names = [*names[: _LISTED - 1], f"{len(names) - _LISTED + 1:,} more"]
+    return f"{', '.join(names[:-1])} {conjunction} {names[-1]}" if names[1:] else names[0]

@@ -1,4 +1,4 @@
-"""What the API and the console stand on, and how its failures are told to callers."""
+"""What the API and the console share: PostgreSQL, the Kafka client, forecasts and limits."""
 
 import asyncio
 import logging
@@ -26,6 +26,18 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 _SQL = statements("../services/web/reads.sql")
 _DATABASE_SECONDS = 10
+# The server answers, but for now it cannot serve us: it is full or refuses our login, or the
+# database or a schema has been dropped or is being migrated.
+_DATABASE_ABSENT = (
+    asyncpg.InsufficientResourcesError,
+    asyncpg.InvalidAuthorizationSpecificationError,
+    asyncpg.InvalidCatalogNameError,
+    asyncpg.InvalidSchemaNameError,
+    asyncpg.UndefinedTableError,
+    asyncpg.ObjectNotInPrerequisiteStateError,
+    asyncpg.DeadlockDetectedError,
+    asyncpg.InvalidCachedStatementError,
+)
 
 
 class Backend:
@@ -55,10 +67,10 @@ class Backend:
         except (
             *CONNECTION_ERRORS,
             asyncpg.InterfaceError,
-            asyncpg.InsufficientResourcesError,
+            *_DATABASE_ABSENT,
             OntickError,
         ) as error:
-            # The cause names hosts, which are the operator's business alone.
+            # The cause can name hosts, so it goes to the log and not to the caller.
             log.warning("PostgreSQL did not answer", extra={"error": repr(error)})
             raise Problem("unavailable", "PostgreSQL is not answering; jobs still run") from None
 

@@ -6,19 +6,20 @@ import secrets
 from contextlib import suppress
 from typing import Any
 
-from ...events.commands import COMMAND_TYPES
+from ...events.commands import COMMAND_TYPES, rerun_command
 from ...events.records import Result
 from ...infra.errors import Unreachable
+from ...projections import reads
 from ..client import NoAnswer
-from .backend import Backend
+from .backend import Backend, found
 from .problems import Problem
-from .tokens import Access, Token
+from .tokens import Access, Token, revoke_tokens_of
 
 log = logging.getLogger(__name__)
 
 ANSWER_SECONDS = 15
 _PROJECTED_SECONDS = 3
-# By the first word of a command's type. Any other command needs an admin.
+# An editor may send the commands whose type starts with these. Any other needs an admin.
 _EDITORS = ("job", "query", "run", "notification")
 
 
@@ -36,7 +37,8 @@ async def send_all(backend: Backend, token: Token, bodies: list[dict[str, Any]])
     """Returns once the views show the change, so that the caller's next read does too."""
     for body in bodies:
         await _authorize(backend, token, body)
-    commands = [body | {"org": token.org, "actor": token.user} for body in bodies]
+    identity = {"org": token.org, "actor": token.user}
+    commands = [await _with_rerun_filled_in(backend, token, body) | identity for body in bodies]
     for command in commands:
         if command.get("command_id") is None:
             command["command_id"] = secrets.token_hex(12)
@@ -55,7 +57,7 @@ async def send_all(backend: Backend, token: Token, bodies: list[dict[str, Any]])
         raise Problem("unavailable", message, command_id=last_id) from None
     if results[-1].ok:
         backend.forecasts.outdate(token.org)
-        await _projected(backend, results[-1])
+        await _wait_for_views(backend, results[-1])
     return results
 
 
@@ -72,10 +74,33 @@ async def _authorize(backend: Backend, token: Token, body: dict[str, Any]) -> No
     require(token, "admin" if kind in COMMAND_TYPES and family not in _EDITORS else "editor", kind)
 
 
-async def _projected(backend: Backend, result: Result) -> None:
+async def _with_rerun_filled_in(
+    backend: Backend, token: Token, body: dict[str, Any]
+) -> dict[str, Any]:
+    """The scheduler keeps no ended run, so a rerun's job and dates come from the views."""
+    run_id = body.get("rerun_of")
+    if body.get("type") != "job.run" or not isinstance(run_id, str) or body.get("run_date"):
+        return body
+    run = found(await backend.ask(reads.run, token.org, run_id), "run", run_id)
+    given = {name: value for name, value in body.items() if value is not None}
+    if given.get("job_id", run["job_id"]) != run["job_id"]:
+        raise Problem("invalid", f"rerun_of: is a run of the job {run['job_id']}", "rerun_of")
+    return rerun_command(run) | given
+
+
+async def _wait_for_views(backend: Backend, result: Result) -> None:
     # The command has taken effect, so a slow or absent database must not make it look failed.
     with suppress(TimeoutError, Problem):
         async with asyncio.timeout(_PROJECTED_SECONDS):
+            if result.type == "org.delete":
+                # The projector revokes them too, but it may be behind.
+                await backend.ask(revoke_tokens_of, result.org)
             pause = 0.005
-            while not await backend.row("command_result", result.org, result.command_id, result.at):
+            while not await _is_projected(backend, result):
                 await asyncio.sleep(pause := min(pause * 1.5, 0.2))
+
+
+async def _is_projected(backend: Backend, result: Result) -> bool:
+    if result.type == "org.delete":
+        return await backend.ask(reads.org, result.org) is None
+    return bool(await backend.row("command_result", result.org, result.command_id, result.at))

@@ -45,8 +45,7 @@ _TEXT = Filter()
 _JOB_STATE = """CASE ?::text
     WHEN 'failing' THEN failing
     WHEN 'paused' THEN NOT active OR NOT published
-    ELSE validation_error IS NOT NULL
-        OR active AND published IS NOT false AND cron <> '' AND next_run_at IS NULL
+    ELSE validation_error IS NOT NULL OR starts_with(next_run_text, 'Invalid')
 END"""
 
 LISTINGS = {
@@ -73,6 +72,7 @@ LISTINGS = {
             "status": Filter(Status),
             "kind": Filter(Kind),
             "trigger": Filter(Trigger),
+            "pipeline_run_id": _TEXT,
             "since": Filter(Time, "created_at >= ?"),
             "until": Filter(Time, "created_at < ?"),
         },
@@ -107,6 +107,12 @@ LISTINGS = {
     ),
 }
 TRANSITIONS = Listing("run_transitions", "A run's changes", {"seq": int}, {"run_id": _TEXT})
+STEPS = Listing(
+    "runs",
+    "A pipeline run's steps, in the order of its plan",
+    {"ordinal": int},
+    {"pipeline_run_id": _TEXT, "status": Filter(Status)},
+)
 
 
 async def page(

@@ -2,7 +2,8 @@
 
 -- name: projection_status
 -- Offsets and lags count other orgs' records too, so they are left out.
-SELECT s.checked_at, s.lag = 0 AS caught_up
+SELECT s.checked_at, s.lag = 0 AS caught_up, s.history_since,
+    (SELECT count(*) FROM ontick.refused_rows WHERE org = $1) AS refused_rows
 FROM ontick.projection_status s JOIN ontick.orgs o USING (partition)
 WHERE o.org = $1
 

@@ -4,15 +4,15 @@ import asyncio
 import logging
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import uvicorn
 
 from ...infra.errors import OntickError
-from ...infra.postgres import connect, pool
+from ...infra.migrations import NewerDatabase
+from ...infra.postgres import Connection, connect, pool
 from ...infra.runtime import Lifecycle, Role
 from ...infra.settings import Settings
-from ...projections import reads
 from ...projections.migrate import migrate
 from ..client import Client
 from . import tokens
@@ -22,11 +22,13 @@ from .problems import Problem
 
 log = logging.getLogger(__name__)
 
+_CHECK_SECONDS = 5
 
-class _Server(uvicorn.Server):
+
+class _HttpServer(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """The process's lifecycle owns the signals."""
+        """Installs no handlers, because `run_roles` handles the signals for every role."""
         yield
 
 
@@ -34,8 +36,7 @@ def web_role(host: str, port: int) -> Role:
     async def run_web(settings: Settings, life: Lifecycle) -> None:
         life.health.unready("web", "starting")
         async with connect(settings) as connection:
-            await migrate(connection)
-            await tokens.migrate(connection)
+            await _set_up_database(connection)
         async with pool(settings) as connections, Client(settings) as client:
             backend = Backend(settings, life, connections, client)
             with _listen(host, port) as listener:
@@ -45,8 +46,16 @@ def web_role(host: str, port: int) -> Role:
     return run_web
 
 
+async def _set_up_database(connection: Connection) -> None:
+    # A later release only adds to the views, so they can be read as before. That is not promised
+    # of the tokens, where to overlook a new rule could let someone in.
+    with suppress(NewerDatabase):
+        await migrate(connection)
+    await tokens.migrate(connection)
+
+
 async def _serve(backend: Backend, listener: socket.socket) -> None:
-    # No access log of uvicorn's: it would write whatever a query string holds.
+    # uvicorn's access log is off, because it would record any secret put in a query string.
     config = uvicorn.Config(
         make_app(backend),
         lifespan="off",
@@ -56,16 +65,17 @@ async def _serve(backend: Backend, listener: socket.socket) -> None:
         server_header=False,
         timeout_graceful_shutdown=5,
     )
-    server, life = _Server(config), backend.life
+    server, life = _HttpServer(config), backend.life
     serving = asyncio.create_task(server.serve([listener]))
     while not (life.stopping.is_set() or serving.done()):
         life.health.beat("web")
         try:
-            await backend.ask(reads.fetch, "SELECT 1")
+            # This checks the database, and makes the schemas again if they have been dropped.
+            await backend.ask(_set_up_database)
             life.health.ready("web")
         except Problem as problem:
             life.health.unready("web", str(problem))
-        await life.pause(5)
+        await life.pause(_CHECK_SECONDS)
     server.should_exit = True
     await backend.forecasts.close()
     await serving

@@ -10,13 +10,15 @@ from msgspec import Struct
 
 from ...events.fields import ID
 from ...infra.errors import OntickError
+from ...infra.migrations import Migrations, lock_migrations
 from ...infra.postgres import Connection
 
 Access = Literal["viewer", "editor", "admin"]
 ROLES: tuple[Access, ...] = get_args(Access)
 COLUMNS = "token_id, org, user_name as user, role, name, created_at, revoked_at"
 
-_MIGRATIONS = Path(__file__).parent / "migrations"
+_SCHEMA = "ontick_auth"
+_MIGRATIONS = Migrations(Path(__file__).parent / "migrations")
 
 
 class Token(Struct, frozen=True):
@@ -71,6 +73,13 @@ async def revoke_token(connection: Connection, token_id: str) -> Token:
     return Token(**dict(row))
 
 
+async def revoke_tokens_of(connection: Connection, org: str) -> None:
+    await connection.execute(
+        "update ontick_auth.tokens set revoked_at = now() where org = $1 and revoked_at is null",
+        org,
+    )
+
+
 async def list_tokens(connection: Connection, org: str | None = None) -> list[Token]:
     """Oldest first, revoked ones included."""
     await migrate(connection)
@@ -93,16 +102,7 @@ def digest(secret: str) -> bytes:
 
 async def migrate(connection: Connection) -> None:
     """Brings `ontick_auth` up to date. Any number of processes may do so at once."""
-    async with connection.transaction():
-        await connection.execute("select pg_advisory_xact_lock(hashtext('ontick_auth'))")
-        if not await connection.fetchval("select to_regclass('ontick_auth.migrations')"):
-            await connection.execute(
-                "create schema if not exists ontick_auth;"
-                "create table ontick_auth.migrations (version integer primary key)"
-            )
-        applied = await connection.fetchval("select max(version) from ontick_auth.migrations")
-        for path in sorted(_MIGRATIONS.glob("*.sql")):
-            version = int(path.name.partition("_")[0])
-            if version > (applied or 0):
-                await connection.execute(path.read_text("utf-8"))
-                await connection.execute("insert into ontick_auth.migrations values ($1)", version)
+    if not await _MIGRATIONS.are_applied(connection, _SCHEMA):
+        async with connection.transaction():
+            await lock_migrations(connection)
+            await _MIGRATIONS.apply(connection, _SCHEMA)

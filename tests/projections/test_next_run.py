@@ -1,41 +1,77 @@
-"""The SQL behind the jobs view's next run, against the Python that the scheduler uses."""
+"""The jobs view's next run, against the Python that the scheduler uses."""
 
-import random
 from datetime import UTC, datetime, timedelta
 from zoneinfo import available_timezones
 
+from ontick.events import events as e
 from ontick.events.cron import schedule_of
+from ontick.events.log import Decision
 from ontick.events.next_run import next_run_text, zoned_text
-from ontick.projections.jobs import bit_sets
+from ontick.projections import schedules
 
-RARE = ("0 0 29 2 */7", "0 0 29 2 *", "59 23 31 12 *", "0 0 30 2 1", "8 2 */5 * 1", "* * * * *")
-
-
-def field(rng, low, high):
-    first, last = sorted((rng.randint(low, high), rng.randint(low, high)))
-    step = rng.randint(2, 9)
-    return rng.choice(
-        ("*", f"*/{step}", f"{last}", f"{high}", f"{first},{last}", f"{first}-{last}")
-    )
+CRONS = ("* * * * *", "*/7 3-5 * * *", "@daily", "0 0 29 2 *", "59 23 31 12 *", "8 2 */5 * 1")
+NEXT = "select job_id, cron, next_run_at, next_run_text, now() from ontick.jobs order by job_id"
 
 
-def moment(rng):
-    month = datetime(rng.choice((2027, 2028, 2099, 2100)), rng.choice((1, 3, 3, 7)), 1, tzinfo=UTC)
-    return month - timedelta(seconds=rng.choice((1, 30, 3600)) * rng.randint(-70, 70))
+async def written_ago(db, crons, age):
+    await db.writer.execute("delete from schedules")
+    for cron in crons:
+        await schedules._write(db.writer, [cron], datetime.now(UTC) - age)
 
 
-async def test_next_occurrence_agrees_with_the_parser(db):
-    rng = random.Random(1)
-    bounds = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 7))
-    crons = [" ".join(field(rng, *each) for each in bounds) for _ in range(1500)] + [*RARE] * 10
-    cases = [(cron, moment(rng)) for cron in crons if schedule_of(cron)]
-    await db.reader.execute("set timezone = 'Pacific/Chatham'")
-    found = await db.reader.fetchmany(
-        "select ontick.next_occurrence($1, $2)", [(bit_sets(cron), at) for cron, at in cases]
-    )
-    assert len(cases) > 1000
-    for (cron, at), (next_at,) in zip(cases, found, strict=True):
-        assert next_at == schedule_of(cron).after(at), (cron, at)
+def are_right(rows):
+    return [row["next_run_at"] == schedule_of(row["cron"]).after(row["now"]) for row in rows]
+
+
+async def test_it_stays_right_as_time_passes_and_never_shows_a_past_time(db, story):
+    for number, cron in enumerate(CRONS):
+        story.put(f"j{number}", cron=cron)
+    assert are_right(await db.rows(story, NEXT)) == [True] * 6
+    await written_ago(db, CRONS, timedelta(hours=11))
+    assert are_right(await db.reader.fetch(NEXT)) == [True] * 6
+
+    await written_ago(db, CRONS, timedelta(days=3000))
+    rows = await db.reader.fetch(NEXT)
+    assert {row[2:4] for row in rows} == {(None, "Unknown (no projector is running)")}
+    assert are_right(await db.rows(story, NEXT)) == [True] * 6
+
+    # A list is made again well before it runs out.
+    await written_ago(db, CRONS[:1], timedelta(hours=13))
+    (left,) = await db.rows(story, "select upcoming[1440] - now() as t from ontick_data.schedules")
+    assert left["t"] > timedelta(hours=23)
+
+
+async def test_many_schedules_are_refreshed_in_turns_and_unused_ones_are_dropped(db, story):
+    crons = [f"{number % 60} {number // 60} * * *" for number in range(250)]
+    for number, cron in enumerate(crons):
+        story.put(f"j{number}", cron=cron)
+    await db.take(story)
+    await db.writer.execute("update schedules set upcoming = '{}', refresh_at = now()")
+    for more in (True, False):
+        rows = await db.rows(story, NEXT)
+        assert (db.store.schedules_due, all(are_right(rows))) == (more, not more)
+    story.put("j0", cron="")
+    await db.take(story)
+    await db.start()
+    assert await db.writer.fetchval("select count(*) from schedules") == 249
+
+
+async def test_a_quarantined_job_has_no_next_run(db, story):
+    async def firing_after(*events):
+        story.journal.entries.append(Decision(at=story.now, org="default", events=list(events)))
+        rows = await db.rows(story, NEXT)
+        assert all(row["next_run_at"] or "quarantined" in row["next_run_text"] for row in rows)
+        return [row["job_id"] for row in rows if row["next_run_at"]]
+
+    story.put("a", cron="@daily")
+    story.put("b", cron="@daily")
+    assert await firing_after(e.Quarantined("boom", "a")) == ["b"]
+    assert await firing_after(e.Quarantined("boom")) == []
+    assert await firing_after(e.QuarantineLifted()) == ["b"]
+    story.until("00:20")
+    story.do("job.delete", job_id="a")
+    story.put("a", cron="@daily")
+    assert await firing_after() == ["a", "b"]
 
 
 async def test_zoned_text_agrees_in_every_zone(db):

@@ -9,13 +9,16 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from ontick.infra.errors import OntickError
 from ontick.infra.local.database import Postgres
 from ontick.infra.postgres import connect
 from ontick.infra.topics import admin_client
+from ontick.projections.batch import EventBatch
 from ontick.projections.rebuild import rebuild
+from ontick.projections.store import ProjectionStore
 from ontick.projections.why import explain
 from support.log import python
-from support.projections import START, Story, dump, publish, random_story
+from support.projections import START, Story, dump, projector, publish, random_story
 from support.stack import running, until
 
 # Freezes itself between two rows of a COPY, where none of the server's time-outs applies.
@@ -24,13 +27,13 @@ import os, signal, sys
 from ontick.projections import runs
 from ontick.services.cli.main import main
 
-def row(run, row=runs.Run.row):
-    if runs.Run.row is not row:
-        runs.Run.row = row
+def row(run, row=runs.RunRow.row):
+    if runs.RunRow.row is not row:
+        runs.RunRow.row = row
         os.kill(os.getpid(), signal.SIGSTOP)
     return row(run)
 
-runs.Run.row = row
+runs.RunRow.row = row
 sys.exit(main())
 """
 
@@ -152,15 +155,15 @@ async def test_what_is_deleted_under_it_is_made_again(stack, teller, schemas):
 async def test_it_rides_out_postgresql_being_killed(stack, teller, tmp_path):
     with running(Postgres(tmp_path / "postgres")) as (postgres,):
         stack.database_url = stack.env["ONTICK_DATABASE_URL"] = postgres.url
-        projector = stack.serve("projector")
+        process = stack.serve("projector")
         await teller.tell()
         await teller.projected()
         postgres.kill()
         await teller.tell()
-        await until(lambda: "trying again" in projector.log)
+        await until(lambda: "trying again" in process.log)
         refused = stack.cli("why", "job")
         assert (refused.returncode, refused.stderr[:23]) == (1, "cannot reach PostgreSQL")
-        assert urlsplit(postgres.url).password not in refused.stderr + projector.log
+        assert urlsplit(postgres.url).password not in refused.stderr + process.log
         postgres.start()
         await teller.projected()
 
@@ -178,32 +181,59 @@ async def test_it_refuses_the_database_of_another_prefix(stack, teller):
     assert await stack.sql("select * from ontick.runs") == []
 
 
-@pytest.mark.parametrize(("minutes", "evidence"), [(5, "ends at offset"), (300, "differs at")])
-async def test_it_refuses_a_log_that_was_made_again(stack, teller, minutes, evidence):
+@pytest.mark.parametrize(
+    ("minutes", "partitions", "evidence"),
+    [(5, 2, "ends at offset"), (300, 2, "differs at"), (300, 3, "3 partitions, not 2")],
+)
+async def test_it_starts_over_on_another_log(stack, teller, caplog, minutes, partitions, evidence):
     await teller.tell()
     await rebuild(stack.settings)
     async with admin_client(stack.settings) as admin:
-        await admin.delete_topics([name := f"{stack.prefix}.events"])
+
+        async def ours():
+            return [name for name in await admin.list_topics() if name.startswith(stack.prefix)]
 
         async def gone():
-            return name not in await admin.list_topics()
+            return not await ours()
 
+        await admin.delete_topics(await ours())
         await until(gone)
+    stack.env["ONTICK_PARTITIONS"] = str(partitions)
     again = Teller(stack, Story(START + timedelta(days=1)))
     again.story.put(cron="*/10 * * * *")
     await again.tell(minutes)
-    done = stack.cli("serve", "projector")
-    assert done.returncode == 1
-    assert evidence in done.stderr and "ontick rebuild" in done.stderr
-    await rebuild(stack.settings)
-    await again.projected()
+    async with projector(stack.settings) as health:
+        await again.projected()
+        await until(lambda: not health.obstacles())
+    assert evidence in caplog.text
+    kept = await stack.sql("select from ontick_data_before_restore.runs")
+    assert len(kept) == len(teller.story.journal.runs)
 
 
-async def test_it_stops_at_an_event_that_it_cannot_read(stack):
+async def test_it_gives_way_at_a_newer_releases_event_and_stops_at_garbage(stack, teller):
+    await teller.tell()
     await publish(stack.settings, [b'{"type": "from_the_future", "at": "2030-01-01T00:00:00Z"}'])
-    done = stack.cli("serve", "projector")
-    assert done.returncode == 1
-    assert "cannot read the event at offset 0" in done.stderr
+    async with projector(stack.settings) as health:
+        await until(lambda: "a newer ontick wrote it" in str(health.obstacles()))
+        await teller.projected()
+        async with connect(stack.settings) as connection:
+            newer = ProjectionStore(connection)
+            await newer.prepare()
+            await until(lambda: newer.claim(stack.prefix))
+        assert await stack.sql("select from ontick.refused_rows") == []
+    with pytest.raises(OntickError, match="cannot read the event at offset 7 of partition 0"):
+        EventBatch({}, {}).add(0, 7, b"garbage")
+
+
+async def test_the_active_and_the_standby_give_way_to_a_newer_releases_migration(stack, teller):
+    await teller.tell()
+    async with projector(stack.settings) as one, projector(stack.settings) as other:
+        await teller.projected()
+        await stack.sql(
+            "insert into ontick_data.migrations select max(version) + 1 from ontick_data.migrations"
+        )
+        await until(lambda: all("upgrade ontick" in str(each.obstacles()) for each in (one, other)))
+        assert one.stalls() == other.stalls() == []
 
 
 async def test_the_why_command(stack, teller):

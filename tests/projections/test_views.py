@@ -13,8 +13,7 @@ from ontick.events.quality import ColumnProfile, QualityReport, RuleResult
 from ontick.events.records import ENDED
 from ontick.infra.errors import OntickError
 from ontick.projections import reads
-from ontick.projections.migrate import migrate
-from ontick.projections.store import Store, Superseded
+from ontick.projections.store import ProjectionStore, Superseded
 from ontick.services.scheduler.core.output import Output
 from ontick.services.simulator.workers import Behaviour
 from support.projections import Story, at, dump, random_story
@@ -208,7 +207,7 @@ async def test_pages_and_filters(db, story):
 
 async def test_a_zombie_cannot_apply_a_batch_again(db, story):
     story.put()
-    zombie = Store(db.writer)
+    zombie = ProjectionStore(db.writer)
     await zombie.load(1)
     await db.take(story)
     db.store = zombie
@@ -216,12 +215,6 @@ async def test_a_zombie_cannot_apply_a_batch_again(db, story):
         await db.take(story)
     await db.writer.execute("rollback")
     assert await db.reader.fetchval("select count(*) from ontick.job_changes") == 1
-
-
-async def test_a_database_of_a_later_release_is_refused(db):
-    await db.writer.execute("insert into migrations select max(version) + 1 from migrations")
-    with pytest.raises(OntickError, match="upgrade ontick"):
-        await migrate(db.reader)
 
 
 async def test_reads_say_when_there_are_no_projections(db):

@@ -1,6 +1,8 @@
 """The real core's events, in virtual time, projected into a real database."""
 
+import asyncio
 import random
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
 from aiokafka import TopicPartition
@@ -8,9 +10,11 @@ from msgspec import json
 
 from ontick.events.log import Position
 from ontick.infra import kafka
+from ontick.infra.runtime import Lifecycle
 from ontick.infra.topics import open_topics
 from ontick.projections.migrate import migrate
-from ontick.projections.store import Store
+from ontick.projections.projector import run_projector
+from ontick.projections.store import ProjectionStore
 from ontick.projections.why import explain
 from ontick.services.simulator.workers import Behaviour, WorkerSpec
 from ontick.services.simulator.world import World
@@ -56,14 +60,14 @@ class Projection:
         self.writer, self.reader = writer, reader
         self.store = None
 
-    async def start(self):
+    async def start(self, partitions=1):
         """Also after a restart, when the open runs are read back from the database."""
         await migrate(self.writer)
-        self.store = Store(self.writer)
+        self.store = ProjectionStore(self.writer)
         await self.store.prepare()
-        await self.writer.execute("update source set holder_pid = null")
+        await self.writer.execute("update source set lease_pid = null")
         assert await self.store.claim("test")
-        await self.store.load(1)
+        await self.store.load(partitions)
 
     async def take(self, story, count=None):
         """Returns whether there is more."""
@@ -147,6 +151,16 @@ async def dump(connection):
         )
         found[view] = [row[0] for row in rows]
     return found
+
+
+@asynccontextmanager
+async def projector(settings):
+    """The projector role, in this process. Gives its Health."""
+    life = Lifecycle()
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(run_projector(settings, life))
+        yield life.health
+        life.stop()
 
 
 async def publish(settings, entries):

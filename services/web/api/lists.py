@@ -5,10 +5,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from ....events.records import Status
 from ....projections import reads
 from ..backend import Caller, Served, found
 from ..limits import MAX_PAGE_ROWS
-from ..listings import LISTINGS, TRANSITIONS, Listing, Page, page
+from ..listings import LISTINGS, STEPS, TRANSITIONS, Listing, Page, page
 from .answers import Json, answers
 from .routes import IN_ORG, ORG
 
@@ -48,3 +49,15 @@ async def transitions(
 ) -> Json:
     found(await backend.ask(reads.run, token.org, run_id), "run", run_id)
     return Json(await backend.ask(page, TRANSITIONS, token.org, run_id=run_id, **dict(query)))
+
+
+class StepPaging(Paging):
+    status: Status | None = None
+
+
+@router.get("/runs/{run_id}/steps", summary=STEPS.summary, responses=answers(Page))
+async def steps(
+    backend: Served, token: Caller, run_id: str, query: Annotated[StepPaging, Query()]
+) -> Json:
+    found(await backend.ask(reads.run, token.org, run_id), "run", run_id)
+    return Json(await backend.ask(page, STEPS, token.org, pipeline_run_id=run_id, **dict(query)))

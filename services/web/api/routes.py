@@ -107,6 +107,12 @@ async def run(backend: Served, token: Caller, run_id: str) -> Json:
     return Json(public(found(await backend.ask(reads.run, token.org, run_id), "run", run_id)))
 
 
+@_in_org.get("/runs/{run_id}/why", summary="What became of a run", responses=answers(Explanation))
+async def why_run(backend: Served, token: Caller, run_id: str) -> Json:
+    found(await backend.ask(reads.run, token.org, run_id), "run", run_id)
+    return Json(await backend.ask(explain, token.org, run_id))
+
+
 @_in_org.get("/queries/{query_id}", summary="A saved query")
 async def saved_query(backend: Served, token: Caller, query_id: str) -> Json:
     row = await backend.row("saved_query", token.org, query_id)

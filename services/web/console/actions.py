@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from fastapi import APIRouter, Response
 
-from ....events.jobs import DATED_KINDS
+from ....events.commands import rerun_command
 from ....events.records import Result
 from ....projections import reads
 from .. import commands
@@ -59,9 +59,7 @@ async def act(backend: Served, token: Caller, form: Form) -> Response:
 
 async def _rerun(backend: Backend, token: Token, run_id: str) -> dict[str, Any]:
     commands.require(token, "editor", "job.run")
-    run = found(await backend.ask(reads.run, token.org, run_id), "run", run_id)
-    dates = ("run_date", "run_date_end") if run["kind"] in DATED_KINDS else ()
-    return {"type": "job.run"} | {name: run[name] for name in ("job_id", "full_refresh", *dates)}
+    return rerun_command(found(await backend.ask(reads.run, token.org, run_id), "run", run_id))
 
 
 async def _read_all(backend: Backend, token: Token, back: str) -> Response:

@@ -22,6 +22,7 @@ SECTIONS: dict[str, dict[str, Input]] = {
         "name": Input("Name"),
     },
     "Work": {
+        "steps": Input("Steps", "list", "Jobs' ids, separated by commas."),
         "query": Input("Saved query", "query", "Choose one, or write SQL below."),
         "handler": Input("Handler", hint="A function registered on the worker, such as noop."),
         "params": Input("Parameters", "json", "A JSON object, passed to the handler."),
@@ -36,6 +37,9 @@ SECTIONS: dict[str, dict[str, Input]] = {
         "deleted_column": Input("Deleted-at column"),
         "condition": Input("Condition", "sql", "Only rows that meet it are archived."),
         "connection": Input("Connection", hint="A name in the worker's settings."),
+        "transaction": Input(
+            "In one transaction", "toggle", "Turn it off for statements such as VACUUM."
+        ),
         "agent": Input("Agent", "agent", "Where it runs."),
         "table": Input("Table", hint="By default, the job's id."),
         "built_on": Input("Built on", hint="A model's id."),
@@ -61,6 +65,8 @@ SECTIONS: dict[str, dict[str, Input]] = {
         "cron": Input("Cron", "cron"),
         "full_cron": Input("Full reload cron", "cron"),
         "after_any": Input("Also run after", "list", "Jobs' ids, separated by commas."),
+        "after_all": Input("Also run after all of", "list", "Runs once all have succeeded."),
+        "needs": Input("Needs", "list", "In a pipeline, it waits for these jobs."),
         "notify": Input("Notify", "list", "Email addresses, besides the owner's."),
         "active": Input("Active", "toggle", "An inactive job runs only by hand."),
         "published": Input("Published", "toggle", "A draft's schedule does not fire."),
@@ -95,4 +101,5 @@ KINDS = {
     "quality": "Profiles data and checks it against rules.",
     "datagroup": "Watches a value, and triggers other jobs when it changes.",
     "task": "Calls a Python function on a worker.",
+    "pipeline": "Runs a set of jobs once, in order, for one date.",
 }

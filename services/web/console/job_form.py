@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, get_args
 import msgspec
 from pydantic.fields import FieldInfo
 
-from ....events.jobs import DATED_KINDS, BaseJob, Job
+from ....events.jobs import BaseJob, Job
 from .job_fields import SECTIONS, Input
 
 _MODELS: dict[str, type[BaseJob]] = {
@@ -47,7 +47,7 @@ def controls(kind: str) -> list[Control]:
         Control(name, section, shown, fields[name])
         for section, inputs in SECTIONS.items()
         for name, shown in inputs.items()
-        if name in fields and (section != "Run dates" or kind in DATED_KINDS)
+        if name in fields
     ]
 
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from ....events.records import STARTED, Kind, Status, Trigger
 from ....projections import reads
 from ..backend import Caller, Served, backend_of, found
-from ..listings import LISTINGS, TRANSITIONS, Page, page
+from ..listings import LISTINGS, STEPS, TRANSITIONS, Page, page
 from .rendering import render
 
 router = APIRouter()
@@ -41,12 +41,21 @@ async def runs(request: Request) -> Response:
 
 
 @router.get("/runs/{run_id}")
-async def run(request: Request, backend: Served, token: Caller, run_id: str) -> Response:
+async def run(
+    request: Request, backend: Served, token: Caller, run_id: str, cursor: str = ""
+) -> Response:
     row = found(await backend.ask(reads.run, token.org, run_id), "run", run_id)
     latest = TRANSITIONS._replace(newest_first=True)
-    steps = await backend.ask(page, latest, token.org, limit=PAGE_ROWS, run_id=run_id)
-    results = await listed(request, "quality-results", job_id=row["job_id"], run_id=run_id)
-    return await render(request, "run", run=row, steps=steps.items[::-1], quality=results.items[:1])
+    changes = await backend.ask(page, latest, token.org, limit=PAGE_ROWS, run_id=run_id)
+    results = await backend.ask(
+        page, LISTINGS["quality-results"], token.org, limit=1, job_id=row["job_id"], run_id=run_id
+    )
+    steps = await backend.ask(
+        page, STEPS, token.org, limit=PAGE_ROWS, cursor=cursor, pipeline_run_id=run_id
+    )
+    return await render(
+        request, "run", run=row, transitions=changes.items[::-1], quality=results.items, steps=steps
+    )
 
 
 @router.get("/queue")

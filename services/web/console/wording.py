@@ -11,7 +11,7 @@ from jinja2.runtime import Context
 from markupsafe import Markup
 
 from ....events.times import format_time
-from ....projections.reads import Row
+from ....projections.reads import Row, named_in
 
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 _WAITS = {
@@ -19,7 +19,11 @@ _WAITS = {
     "parallel": "Parallel limit",
     "window": "Build window",
     "slot": "A free slot",
+    "upstream": "Earlier steps",
+    "worker_outdated": "A newer worker",
 }
+# The error codes that are a whole phrase as they stand.
+_PHRASES = ("upstream_failed", "step_failed", "job_missing", "job_paused")
 _STAGES = {
     "wait": "created_at",
     "run": "started_at",
@@ -89,6 +93,10 @@ def wait_words(reason: str) -> str:
     return _WAITS.get(reason) or words(reason)
 
 
+def error_words(code: str) -> str:
+    return words(code) if code in _PHRASES else f"{words(code)} error"
+
+
 def with_commands(text: str) -> str:
     """Messages put the commands that they suggest in backticks."""
     parts = re.split(r"`(ontick [^`]*)`", text)
@@ -129,5 +137,6 @@ def null_shares(profile: list[Row], name: str) -> list[float]:
 
 FILTERS = (
     *(local, moment, ago, run_date, duration, elapsed),
-    *(number, words, wait_words, with_commands, segment, as_json, stages, null_shares),
+    *(number, words, wait_words, error_words, with_commands),
+    *(segment, as_json, stages, null_shares, named_in),
 )
