@@ -6,6 +6,8 @@ x-ontick: &ontick
   build: .
   init: true
   restart: unless-stopped
+  # The notifier takes up to 20 s to finish what it is sending, and Compose would wait only 10.
+  stop_grace_period: 1m
   environment:
     ONTICK_KAFKA: kafka:19092
     ONTICK_DATABASE_URL: postgresql://ontick:${POSTGRES_PASSWORD:-ontick}@postgres:5432/ontick
@@ -29,6 +31,7 @@ x-ontick: &ontick
 services:
   kafka:
     image: apache/kafka:4.3.1
+    stop_grace_period: 1m
     restart: unless-stopped
     ports:
       - 127.0.0.1:9092:9092
@@ -62,6 +65,7 @@ services:
 
   postgres:
     image: postgres:17
+    stop_grace_period: 1m
     restart: unless-stopped
     command: [postgres, -c, shared_buffers=256MB, -c, max_wal_size=2GB, -c, max_connections=200]
     shm_size: 256mb
@@ -104,6 +108,9 @@ services:
   worker:
     <<: *ontick
     command: [worker, --health-port=9420]
+    # A fixed name makes Compose refuse `--scale worker=3`, because workers cannot share a DuckDB
+    # file. Delete this line once every connection in ontick.toml is PostgreSQL.
+    container_name: ${COMPOSE_PROJECT_NAME:-ontick}-only-one-worker-for-duckdb
     # On SIGTERM a worker finishes the runs that it has.
     stop_grace_period: 5m
 

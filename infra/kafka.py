@@ -9,7 +9,7 @@ from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.conn import collect_hosts, create_conn
-from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.errors import KafkaConnectionError, KafkaError, NodeNotReadyError
 from aiokafka.protocol.metadata import MetadataRequest
 
 from .errors import Unreachable
@@ -69,12 +69,10 @@ async def _try_broker(settings: Settings, server: str, seconds: float = CONNECT_
         host, port, request_timeout_ms=seconds * 1000, **security_options(settings)
     )
     try:
-        await connection.send(MetadataRequest([]))
-    except KafkaConnectionError:
-        if settings.kafka_sasl_mechanism != "OAUTHBEARER":
-            raise
-        # aiokafka takes the broker's refusal of a token for success, until the next request.
-        raise KafkaConnectionError("the broker refused the OAuth token") from None
+        # aiokafka takes the refusal of an OAuth token for success. It shows only in the answer to
+        # the next request, which names no broker.
+        if not (await connection.send(MetadataRequest([]))).brokers:
+            raise KafkaConnectionError("the broker refused the credentials, or is still starting")
     finally:
         connection.close()
 
@@ -90,7 +88,7 @@ async def time_limit(settings: Settings, seconds: float = CONNECT_SECONDS) -> As
             f"no answer in {seconds:g} s" if isinstance(error, TimeoutError) else repr(error)
         )
         if (
-            isinstance(error, KafkaConnectionError)
+            isinstance(error, KafkaConnectionError | NodeNotReadyError)
             and settings.kafka_security_protocol != "PLAINTEXT"
         ):
             reason = await _handshake_failure(settings) or reason

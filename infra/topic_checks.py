@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from aiokafka import TopicPartition
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import TopicAuthorizationFailedError, for_code
 
-from .errors import OntickError
+from .errors import OntickError, Unreachable
 from .kafka import consumer, time_limit
 from .settings import Settings
 from .topics import (
@@ -65,7 +66,9 @@ async def check_topics(settings: Settings, topics: Topics) -> None:
             f"{', '.join(few)}: fewer than {wanted} replicas, so one broker's failure can stop "
             "or lose them. Add replicas with kafka-reassign-partitions.sh"
         )
-    await _check_history(settings, topics)
+    # A partition that is not ready yet is no reason to keep the others from starting.
+    with suppress(Unreachable):
+        await _check_history(settings, topics)
 
 
 async def _readable_configs(admin: Any, names: list[str]) -> dict[str, dict[str, str]]:

@@ -20,7 +20,7 @@ def unprivileged() -> dict[str, Any]:
 
 
 def hand_over(folder: Path) -> None:
-    """Gives a folder and all in it to that account, unless it is already its own."""
+    """Makes the unprivileged account the owner of a folder and of all in it."""
     account = unprivileged()
     if account and folder.stat().st_uid != account["user"]:
         for path in [*folder.rglob("*"), folder]:
@@ -28,7 +28,7 @@ def hand_over(folder: Path) -> None:
 
 
 def reachable(path: Path) -> bool:
-    """Whether that account can get to the path: not if it lies under a 0700 home."""
+    """Whether the unprivileged account can get to the path. Under a 0700 home it cannot."""
     path = path.resolve()
     steps = [step for step in (path, *path.parents) if step.exists()]
     return not is_root() or all(step.stat().st_mode & stat.S_IXOTH for step in steps)

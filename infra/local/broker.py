@@ -1,14 +1,26 @@
 """Apache Kafka in KRaft mode: one node, or a small cluster on one machine."""
 
 import base64
+import errno
 import shutil
+import socket
+import time
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from .child import Child, run
 from .ports import HOST, claim_port
 from .programs import java, kafka_jars
+
+# A broker that does not listen, and uses under this share of a core for this long, is stuck. One
+# that is recovering a large log does not listen either, but it is busy.
+STUCK_SECONDS = 30
+_IDLE_SHARE = 0.04
+_PROBE_SECONDS = 2
 
 _JVM = (
     "-Xms256m",
@@ -65,7 +77,7 @@ class Kafka(Child):
         properties: Mapping[str, str] | None = None,
         node_id: int = 1,
     ) -> None:
-        """`port` is a wish. `properties` override ours, and can be changed between starts."""
+        """`port` is used if free. `properties` override ours, and can be changed between starts."""
         super().__init__("kafka", folder)
         self.folder = folder
         self.node_id = node_id
@@ -74,6 +86,7 @@ class Kafka(Child):
         self.properties = dict(properties or {})
         self.quorum = [self]
         self.cluster_id = base64.b32encode(uuid.uuid4().bytes).decode()[:21] + "A"
+        self._probed_at = self._active_at = self._cpu_when_active = 0.0
 
     @property
     def address(self) -> str:
@@ -88,12 +101,33 @@ class Kafka(Child):
         if not (self.folder / "data").exists():
             self._format()
         self.spawn(self._java("kafka.Kafka", self._configure("data")), cwd=self.folder)
+        self._active_at, self._cpu_when_active = time.monotonic(), 0.0
 
     def wait_ready(self) -> None:
         self.wait_until(lambda: "Kafka Server started" in self.log)
 
+    def stuck(self) -> bool:
+        """Whether it has failed and yet not exited, as it can when it starts on a full disk.
+
+        Its log cannot be relied on to say so, because the log is on the same disk.
+        """
+        now = time.monotonic()
+        if now - self._probed_at < _PROBE_SECONDS:
+            return False
+        self._probed_at = now
+        with suppress(psutil.Error):
+            cpu = sum(psutil.Process(self.pid).cpu_times()[:2])
+            if self._listening() or cpu - self._cpu_when_active > _IDLE_SHARE * STUCK_SECONDS:
+                self._active_at, self._cpu_when_active = now, cpu
+        return now - self._active_at > STUCK_SECONDS
+
+    def _listening(self) -> bool:
+        with socket.socket() as probe:
+            probe.settimeout(1)
+            return probe.connect_ex((HOST, self.port)) != errno.ECONNREFUSED
+
     def _format(self) -> None:
-        """Beside its place, so that a half-made log is never taken for a whole one."""
+        """Formats another folder and renames it, so that an interrupted start leaves no data."""
         shutil.rmtree(self.folder / "data.new", ignore_errors=True)
         arguments = ["--cluster-id", self.cluster_id, "--config", self._configure("data.new")]
         command = self._java("kafka.tools.StorageTool", "format", *arguments)

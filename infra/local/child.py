@@ -19,8 +19,8 @@ MAX_LOG_BYTES = 20 * 1024 * 1024
 class Child:
     """Keeps NAME.log and NAME.pid in its folder.
 
-    The process inherits a lock on the pid file. So the file is stale exactly when it can be
-    locked, and a pid that has since gone to another program is never signalled.
+    The process inherits a lock on the pid file, so a file that can be locked is stale. That way a
+    pid that has since gone to another program is never signalled.
     """
 
     def __init__(
@@ -59,13 +59,25 @@ class Child:
             return file.read().decode(errors="replace")
         return ""
 
+    def trim_log(self) -> None:
+        """Empties a log that has grown too large, and keeps its end as NAME.log.1.
+
+        The process keeps the file open for appending, so it is cut in place and not renamed.
+        """
+        with suppress(OSError):
+            if self.log_path.stat().st_size <= MAX_LOG_BYTES:
+                return
+            with self.log_path.open("r+b") as log:
+                log.seek(-MAX_LOG_BYTES, os.SEEK_END)
+                end = log.read(MAX_LOG_BYTES)
+                log.truncate(0)
+            self._log_start = 0
+            self.log_path.with_suffix(".log.1").write_bytes(end)
+
     def spawn(self, command: Sequence[str], keep: Sequence[int] = (), **options: Any) -> None:
         """`keep` lists file descriptors to pass on, and `options` are Popen's."""
         self.log_path.parent.mkdir(parents=True, exist_ok=True)
         self.end_orphan()
-        with suppress(FileNotFoundError):
-            if self.log_path.stat().st_size > MAX_LOG_BYTES:
-                self.log_path.replace(self.log_path.with_suffix(".log.1"))
         with self._pid_path.open("w") as pid_file, self.log_path.open("ab") as log:
             fcntl.flock(pid_file, fcntl.LOCK_EX)
             self._log_start = log.tell()
@@ -161,7 +173,7 @@ def _signal_group(leader: int, number: int) -> None:
 
 
 def run(what: str, command: Sequence[str], input: bytes = b"", **options: Any) -> None:
-    """Runs a program to its end. Raises OntickError with its last words if it fails."""
+    """Runs a program to its end. Raises OntickError, with the end of its output, if it fails."""
     done = subprocess.run(
         command,
         input=input,

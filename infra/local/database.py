@@ -48,7 +48,7 @@ class Postgres(Child):
     def __init__(
         self, folder: Path, *, port: int | None = None, settings: Mapping[str, str] | None = None
     ) -> None:
-        """`port` is a wish. `settings` override ours, and can be changed between starts."""
+        """`port` is used if free. `settings` override ours, and can be changed between starts."""
         super().__init__("postgres", folder, FAST_SHUTDOWN)
         self.folder = folder
         self.port = claim_port(port)
@@ -57,7 +57,7 @@ class Postgres(Child):
 
     @property
     def url(self) -> str:
-        """A superuser's, once the server has been launched."""
+        """A superuser's URL. It is known once the server has been launched."""
         password = (self.folder / "password").read_text()
         return f"postgresql://{USER}:{password}@{HOST}:{self.port}/{DATABASE}"
 
@@ -82,7 +82,7 @@ class Postgres(Child):
         self.wait_until(lambda: "ready to accept connections" in self.log)
 
     def _initialise(self) -> None:
-        """Beside its place, so that a half-made folder is never taken for a whole one."""
+        """Fills another folder and renames it, so that an interrupted start leaves no data."""
         programs, fresh = postgres_programs(), self.folder / "data.new"
         shutil.rmtree(fresh, ignore_errors=True)
         fresh.mkdir(mode=0o700, parents=True)

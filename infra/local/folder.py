@@ -41,7 +41,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def write_private(path: Path, text: str) -> None:
-    """Whole or not at all, and for its owner's eyes only."""
+    """Writes the file atomically, readable only by its owner."""
     draft = path.with_name(f".{path.name}.new")
     draft.unlink(missing_ok=True)
     draft.touch(mode=0o600)
@@ -60,7 +60,7 @@ def end_leftovers(folder: Path) -> None:
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             if process.environ().get(MARK) == str(folder) and process.pid != os.getpid():
-                # Gently first: a worker that says goodbye is not waited for as one that vanished.
+                # On SIGTERM a worker tells the scheduler, which then need not wait for a time-out.
                 process.terminate()
                 strays.append(process)
     _, stubborn = psutil.wait_procs(strays, timeout=3)

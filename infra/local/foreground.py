@@ -11,8 +11,9 @@ from ..errors import OntickError
 from ..paths import ENV_FILE
 from .folder import end_leftovers, locked
 from .stack import LocalStack, Plan
+from .supervisor import trimming_logs
 
-TEND_SECONDS = 0.25
+SUPERVISE_SECONDS = 0.25
 
 
 class Interrupted(KeyboardInterrupt):
@@ -20,22 +21,22 @@ class Interrupted(KeyboardInterrupt):
 
 
 class _Signals:
-    """A signal interrupts whatever is going on, but only hurries the wind-down."""
+    """A signal raises Interrupted. Once the stack is stopping, one only makes it hurry."""
 
     def __init__(self) -> None:
         self.stopping = self.hurried = False
-        self._deaf_until = 0.0
+        self._ignore_until = 0.0
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._handle)
-        # Under nohup it is ignored, and stays so.
+        # nohup has SIGHUP ignored, so that the stack outlives the terminal.
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             signal.signal(signal.SIGHUP, self._handle)
 
     def _handle(self, *_: object) -> None:
         # One Ctrl-C can arrive twice, when a wrapper passes on what the terminal sent to both.
-        if time.monotonic() < self._deaf_until:
+        if time.monotonic() < self._ignore_until:
             return
-        self._deaf_until = time.monotonic() + 0.2
+        self._ignore_until = time.monotonic() + 0.2
         self.hurried = self.stopping
         if not self.stopping:
             raise Interrupted
@@ -67,25 +68,26 @@ def foreground(plan: Plan, prepare: Callable[[Path], None] | None = None) -> Ite
         if prepare:
             prepare(plan.folder)
         stack = LocalStack(plan, say)
-        try:
-            say(f"Starting Kafka and PostgreSQL in {plan.folder}")
+        with trimming_logs(stack.processes):
             try:
-                stack.start_servers()
-            except OSError as error:
-                raise OntickError(f"cannot start the servers: {error}") from None
-            yield stack
-        finally:
-            signals.stopping = True
-            (plan.folder / ENV_FILE).unlink(missing_ok=True)
-            say("Stopping")
-            stack.stop(lambda: signals.hurried)
+                say(f"Starting Kafka and PostgreSQL in {plan.folder}")
+                try:
+                    stack.start_servers()
+                except OSError as error:
+                    raise OntickError(f"cannot start the servers: {error}") from None
+                yield stack
+            finally:
+                signals.stopping = True
+                (plan.folder / ENV_FILE).unlink(missing_ok=True)
+                say("Stopping")
+                stack.stop(lambda: signals.hurried)
 
 
 def keep_running(stack: LocalStack) -> NoReturn:
     """Shows what the services log from now on."""
-    stack.news()
+    stack.new_lines()
     while True:
-        if lines := stack.news():
+        if lines := stack.new_lines():
             say("\n".join(lines))
-        stack.tend()
-        time.sleep(TEND_SECONDS)
+        stack.supervise()
+        time.sleep(SUPERVISE_SECONDS)

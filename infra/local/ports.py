@@ -16,7 +16,7 @@ def claim_port(preferred: int | None = None) -> int:
     """A free port, which no other ontick process will pick while this one lives."""
     spare = random.SystemRandom().sample(_SPARE, 200)
     for port in [preferred, *spare] if preferred else spare:
-        # Holding the UDP port of the same number is the claim: it leaves TCP to the server.
+        # Binding the UDP port of that number keeps other ontick processes off, and leaves TCP free.
         claim = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         try:
             claim.bind((HOST, port))

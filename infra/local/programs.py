@@ -84,7 +84,7 @@ def _major(command: list[str | Path], pattern: str) -> int:
 
 
 def _once(what: str, folder: Path, fetch: Callable[[Path], None]) -> Path:
-    """A fetch that was cut short leaves no mark, and starts again."""
+    """Marks the folder only when it is complete, so an interrupted fetch starts again."""
     mark = folder / ".complete"
     if mark.exists():
         return folder
@@ -136,7 +136,7 @@ def _from_conda(what: str, prefix: Path, spec: str, *, alone: bool = False) -> P
 def _resolve_jars(folder: Path) -> None:
     maven = next(_installed("mvn", []), None)
     if maven is None:
-        # Alone, or it would bring a second Java.
+        # Without its dependencies, which would include a second Java.
         maven = _from_conda("Maven", cache_dir() / "maven-3", "maven 3.*", alone=True) / "bin/mvn"
     command = [str(maven), "--batch-mode", "--update-snapshots", "--strict-checksums"]
     command += ["--file", str(POM), "dependency:copy-dependencies", "-DincludeScope=runtime"]

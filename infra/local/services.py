@@ -1,5 +1,6 @@
 """ontick's own processes in the local stack."""
 
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -10,6 +11,9 @@ import psycopg
 
 from .child import Child
 from .ports import HOST, claim_port, release_port
+
+# Of one log, at one time. A terminal cannot keep up with a task that prints without end.
+MAX_SHOWN_BYTES = 16 * 1024
 
 
 class Service(Child):
@@ -24,11 +28,11 @@ class Service(Child):
         self._command = [sys.executable, "-P", "-u", "-m", "ontick", *arguments]
         self._command += ["--health-port", str(self.health_port)]
         self._env, self._cwd = env, cwd
-        self._told = 0
+        self._shown = 0
 
     def launch(self) -> None:
         self.spawn(self._command, env=self._env, cwd=self._cwd)
-        self._told = self._log_start
+        self._shown = self._log_start
 
     def ready(self) -> bool:
         connection = HTTPConnection(HOST, self.health_port, timeout=2)
@@ -43,13 +47,19 @@ class Service(Child):
     def wait_ready(self) -> None:
         self.wait_until(self.ready)
 
-    def news(self) -> list[str]:
-        """The whole lines that it has logged since the last call."""
+    def new_lines(self) -> list[str]:
+        """The whole lines that it has logged since the last call, or the last of very many."""
         with suppress(FileNotFoundError), self.log_path.open("rb") as log:
-            log.seek(self._told)
-            lines, newline, _ = log.read().rpartition(b"\n")
-            self._told += len(lines + newline)
-            return lines.decode(errors="replace").splitlines()
+            size = log.seek(0, os.SEEK_END)
+            # A log that is shorter than before has been trimmed.
+            unread = self._shown if self._shown <= size else 0
+            start = log.seek(max(unread, size - MAX_SHOWN_BYTES))
+            text, newline, _ = log.read(size - start).rpartition(b"\n")
+            self._shown = start + len(text + newline)
+            lines = text.decode(errors="replace").splitlines()
+            if start > unread:
+                lines[:1] = [f"… more in {self.log_path}"]
+            return lines
         return []
 
     def discard(self) -> None:

@@ -13,7 +13,6 @@ import psutil
 from aiokafka import TopicPartition
 
 from .. import kafka
-from ..errors import OntickError
 from ..settings import Settings, load_settings
 from ..topics import RETENTION_DAYS, open_topics
 from .broker import Kafka
@@ -22,12 +21,10 @@ from .database import Postgres
 from .folder import MARK, end_leftovers
 from .ports import HOST, claim_port
 from .services import OrgWatch, Service
+from .supervisor import Supervised, Supervisor
 
 DRAIN_SECONDS = 10
-MAX_RESTART_PAUSE_SECONDS = 30
 TOPICS_SECONDS = 180
-
-_Kept = Kafka | Postgres | Service
 
 
 @dataclass(frozen=True)
@@ -41,13 +38,6 @@ class Plan:
     worker_arguments: Sequence[str] = ()
 
 
-@dataclass
-class _Restarts:
-    pause: float = 0.5
-    last: float = 0
-    due: float | None = None
-
-
 class LocalStack:
     """The caller holds the folder's lock, and calls `stop` whatever happens."""
 
@@ -57,12 +47,15 @@ class LocalStack:
         self.postgres = Postgres(plan.folder / "postgres", port=5432)
         self.url = ""
         self._services: list[Service] = []
-        # The last is the current one. Those before it are finishing their runs.
+        # A new org needs a new worker. The last is current, and the others finish their runs.
         self._workers: list[Service] = []
-        self._dismissed: set[Service] = set()
+        self._draining: set[Service] = set()
         self._served: set[str] = set()
         self._watch: OrgWatch | None = None
-        self._restarts: dict[Child, _Restarts] = {}
+        self._supervisor = Supervisor(say)
+
+    def processes(self) -> list[Child]:
+        return [self.kafka, self.postgres, *self._services, *self._workers]
 
     @property
     def addresses(self) -> dict[str, str]:
@@ -96,41 +89,40 @@ class LocalStack:
         if not self.plan.orgs:
             self._watch = OrgWatch(self.postgres.url)
         known = self._watch.orgs() if self._watch else set()
-        self._hire(set(self.plan.orgs) or _named_orgs(self.settings) | known)
+        self._start_worker(set(self.plan.orgs) or _named_orgs(self.settings) | known)
         for service in [*self._workers, *self._services]:
             service.wait_ready()
 
-    def tend(self) -> None:
-        """One round of care. Call it a few times a second."""
-        kept: list[_Kept] = [self.kafka, self.postgres, *self._services, *self._workers[-1:]]
-        for process in kept:
-            if not process.alive:
-                self._restart(process)
+    def supervise(self) -> None:
+        """Restarts what has ended, and serves new orgs. Call it a few times a second."""
+        supervised: list[Supervised] = [self.kafka, self.postgres, *self._services]
+        for process in supervised + self._workers[-1:]:
+            self._supervisor.check(process)
         if self._watch and (new := self._watch.orgs() - self._served):
             self._say(f"The worker now also serves {', '.join(sorted(new))}.")
-            self._hire(self._served | new)
+            self._start_worker(self._served | new)
         for worker in self._workers[:-1]:
             if not worker.alive:
                 worker.discard()
                 self._workers.remove(worker)
-                self._dismissed.discard(worker)
-            elif worker not in self._dismissed and self._workers[-1].ready():
+                self._draining.discard(worker)
+            elif worker not in self._draining and self._workers[-1].ready():
                 worker.ask_to_stop()
-                self._dismissed.add(worker)
+                self._draining.add(worker)
 
-    def news(self) -> list[str]:
+    def new_lines(self) -> list[str]:
         services = [*self._services, *self._workers]
-        return [f"{each.name:<9} | {line}" for each in services for line in each.news()]
+        return [f"{each.name:<9} | {line}" for each in services for line in each.new_lines()]
 
     def stop(self, hurried: Callable[[], bool]) -> None:
-        """Workers first, so that the scheduler hears how their runs ended and it is recorded."""
+        """Stops the workers first, so that the scheduler can still record how their runs ended."""
         if self._watch:
             self._watch.close()
         self._drain(hurried)
         for group in (self._services[2:], self._services[:1], self._services[1:2]):
             _stop_together(group, 5)
         _stop_together([self.kafka, self.postgres], 30)
-        # An interrupt can fall between starting a process and noting it.
+        # An interrupt can come just after a process was started, before it is in our lists.
         for orphan in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):
                 orphan.kill()
@@ -143,7 +135,7 @@ class LocalStack:
         service.launch()
         return service
 
-    def _hire(self, orgs: set[str]) -> None:
+    def _start_worker(self, orgs: set[str]) -> None:
         taken = {worker.name for worker in self._workers}
         names = (f"worker-{number}" if number > 1 else "worker" for number in count(1))
         name = next(name for name in names if name not in taken)
@@ -151,25 +143,8 @@ class LocalStack:
         self._workers.append(self._launch(name, "worker", *arguments))
         self._served = orgs
 
-    def _restart(self, process: _Kept) -> None:
-        now, restarts = time.monotonic(), self._restarts.setdefault(process, _Restarts())
-        if restarts.due is None:
-            flapping = restarts.last and now - restarts.last < 2 * MAX_RESTART_PAUSE_SECONDS
-            restarts.pause = min(2 * restarts.pause, MAX_RESTART_PAUSE_SECONDS) if flapping else 1
-            restarts.due = now + restarts.pause
-            self._say(
-                f"{process.name} exited with status {process.reap()}; starting it again "
-                f"in {restarts.pause:g} s. Its log: {process.log_path}"
-            )
-        elif now >= restarts.due:
-            restarts.last, restarts.due = now, None
-            try:
-                process.launch()
-            except (OntickError, OSError) as error:
-                self._say(f"cannot start {process.name}: {error}")
-
     def _drain(self, hurried: Callable[[], bool]) -> None:
-        for worker in set(self._workers) - self._dismissed:
+        for worker in set(self._workers) - self._draining:
             worker.ask_to_stop()
         if not self._workers_end(2, hurried):
             self._say(f"Waiting up to {DRAIN_SECONDS} s for runs to end; Ctrl-C stops them now.")

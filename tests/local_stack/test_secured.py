@@ -3,7 +3,13 @@
 import json
 import re
 import secrets
+import time
+from base64 import b64decode, urlsafe_b64encode
 from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
+from unittest import mock
+from urllib.parse import parse_qsl
 
 import httpx
 import psycopg
@@ -13,10 +19,17 @@ from aiosmtpd.controller import Controller
 from confluent_kafka import admin
 from cryptography.hazmat.primitives import serialization
 
+from ontick.infra.errors import OntickError
+from ontick.infra.kafka import producer
 from ontick.infra.local.broker import Kafka
 from ontick.infra.local.ports import claim_port
 from ontick.infra.postgres import connect
+from ontick.infra.settings import Settings
+from ontick.infra.topic_checks import check_topics
+from ontick.infra.topics import open_topics
+from ontick.services.scheduler.transaction import fencing_writer
 from ontick.services.web.tokens import make_token
+from support.hung import losing_markers, readable, write
 from support.stack import Stack, running, until
 from support.up import ROOT
 
@@ -83,7 +96,12 @@ def broker(tmp_path_factory):
         "inter.broker.listener.name": "SETUP",
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": "broker.pem",
-        "sasl.enabled.mechanisms": "SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "SCRAM-SHA-512,OAUTHBEARER",
+        # With no more than this, Kafka takes unsigned tokens.
+        "listener.name.client.oauthbearer.sasl.jaas.config": (
+            "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required"
+            ' unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka";'
+        ),
         "listener.name.client.scram-sha-512.sasl.jaas.config": (
             "org.apache.kafka.common.security.scram.ScramLoginModule required;"
         ),
@@ -199,6 +217,112 @@ def test_a_client_that_the_broker_refuses_says_why(secured, mistake, named):
     assert done.returncode == 1
     assert named in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def as_role(stack, role, **more):
+    stack.env |= credentials(role) | more
+    return stack.settings
+
+
+async def test_the_first_releases_rights_run_a_scheduler_which_names_what_a_mend_lacks(
+    secured, broker, caplog
+):
+    open_address, secured.prefix = broker[1], f"old-{secured.prefix}"
+    settings = as_role(secured, "scheduler", ONTICK_PREFIX=secured.prefix, ONTICK_PARTITIONS="1")
+    documented = [acl for acl in documented_acls(secured.prefix) if "scheduler" in acl.principal]
+    first = [
+        acl
+        for acl in documented
+        if acl.operation != admin.AclOperation.DESCRIBE_CONFIGS
+        and (
+            acl.operation != admin.AclOperation.READ
+            or acl.name.endswith(("commands", "events", "snapshots"))
+        )
+    ]
+    commands = f"{secured.prefix}.commands", "LITERAL", "User:scheduler", "*"
+    first.append(admin.AclBinding("TOPIC", *commands, "DESCRIBE_CONFIGS", "ALLOW"))
+    administer(open_address, "create_acls", first)
+    topics = await open_topics(settings)
+    await check_topics(settings, topics)
+    assert "--operation DescribeConfigs" in caplog.text
+
+    async def starts():
+        async with fencing_writer(settings, topics, 0) as writer:
+            return await writer.commit({("events", 0): [(None, b"new")]})
+
+    for value, commit in ((b"committed", True), (b"aborted", False)):
+        with losing_markers(open_address):
+            async with fencing_writer(settings, topics, 0) as old:
+                await write(
+                    old._client, topics, value, marked=["events"], lost=["work"], commit=commit
+                )
+        if commit:
+            with pytest.raises(
+                OntickError, match=r"hanging.*\.work.*kafka-acls.sh .* Read --topic"
+            ):
+                await starts()
+            administer(open_address, "create_acls", documented)
+        await starts()
+    found = await readable(Settings(kafka=open_address), topics, "events", "work")
+    assert found == {"events": [b"committed", b"new", b"new"], "work": [b"committed"]}
+
+    async with producer(settings, transactional_id=f"{secured.prefix}.scheduler.old") as expired:
+        with losing_markers(open_address):
+            await write(expired, topics, b"lost", lost=["events"], commit=False)
+    with (
+        mock.patch("ontick.infra.hung_transactions.ABANDONED_SECONDS", 0),
+        pytest.raises(OntickError, match=r"kafka-transactions.sh .* abort .* --start-offset \d"),
+    ):
+        await starts()
+
+
+@pytest.fixture
+def token_server():
+    """It gives the client `scheduler` a token for whatever scope it asks."""
+    issued = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
+            client = b64decode(self.headers["Authorization"].split()[1])
+            known = (client, form["grant_type"]) == (
+                b"scheduler:secret-of-scheduler",
+                "client_credentials",
+            )
+            claims = {"sub": "scheduler", "scope": form["scope"], "exp": time.time() + 600}
+            parts = [json.dumps(each).encode() for each in ({"alg": "none"}, claims)]
+            token = "".join(urlsafe_b64encode(part).decode().rstrip("=") + "." for part in parts)
+            issued.append(token)
+            self.send_response(200 if known else 401)
+            self.end_headers()
+            self.wfile.write(json.dumps({"access_token": token, "expires_in": 600}).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/token", issued
+        server.shutdown()
+
+
+async def test_oauth_client_credentials_sign_in_and_each_refusal_is_named(secured, token_server):
+    url, issued = token_server
+    oauth = {
+        "ONTICK_KAFKA_SASL_MECHANISM": "OAUTHBEARER",
+        "ONTICK_KAFKA_OAUTH_URL": url,
+        "ONTICK_KAFKA_OAUTH_SCOPE": "kafka",
+        "ONTICK_KAFKA_OAUTH_EXTENSIONS": "logicalCluster=one, pool=two",
+    }
+    settings = as_role(secured, "scheduler", **oauth)
+    async with fencing_writer(settings, await open_topics(settings), 0) as writer:
+        await writer.commit({("events", 0): [(None, b"signed in")]})
+    assert len(issued) == 1
+    for mistake, named in [
+        ({"ONTICK_KAFKA_PASSWORD": "wrong"}, "kafka_oauth_url answered 401"),
+        ({"ONTICK_KAFKA_OAUTH_SCOPE": "mail"}, "the broker refused the credentials"),
+        ({"ONTICK_KAFKA_OAUTH_URL": ""}, "needs kafka_oauth_url"),
+        ({"ONTICK_KAFKA_OAUTH_EXTENSIONS": "pool"}, "name=value"),
+    ]:
+        with pytest.raises(OntickError, match=named):
+            await open_topics(as_role(secured, "scheduler", **oauth | mistake))
 
 
 async def test_the_documented_reader_sees_the_views_and_nothing_else(stack):
