@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from msgspec import Raw, Struct, json
 
 from ...events.work import (
+    PROTOCOL,
     AnyWorkerMessage,
     Attempt,
     Heartbeat,
@@ -158,7 +159,7 @@ class OrgSession:
         org, worker, capacity = self.org, self.worker, vars(self._capacity)
         messages: list[AnyWorkerMessage] = []
         if not self._joined:
-            messages.append(Join(org=org, worker=worker, **capacity))
+            messages.append(Join(org=org, worker=worker, protocol=PROTOCOL, **capacity))
         if updates or claims:
             messages.append(Report(org=org, worker=worker, updates=updates, claims=claims))
         if self._leaving:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from msgspec import json, structs
 from pydantic import ValidationError
 
-from ...events.jobs import JOB
+from ...events.jobs import JOB, Job
 from ...events.work import Assignment, Update, clip
 from ...infra.errors import OntickError
 from ...infra.settings import Settings
@@ -23,6 +23,12 @@ T = TypeVar("T")
 
 MAX_UPDATE_BYTES = 1024 * 1024
 _INTERRUPT_EVERY_SECONDS = 0.25
+# These fields of a job say when it runs. A kind sees only their defaults.
+_SCHEDULING_FIELDS = frozenset(
+    {"cron", "full_cron", "active", "agent", "missed", "overlap", "metered", "priority", "notify"}
+    | {"retries", "retry_delay_seconds", "late_after_seconds", "after_any", "after_all", "needs"}
+    | {"back_runs", "run_date", "run_date_end", "run_on_create"}
+)
 # Kinds share modules. Two threads that import them at once can see a partly initialised module.
 _IMPORTING = threading.Lock()
 
@@ -72,11 +78,7 @@ class ThreadRun:
         self._report(_sendable(update))
 
     def _execute(self) -> Outcome:
-        try:
-            job = JOB.validate_python(json.decode(self._work.job))
-        except ValidationError as error:
-            reason = error.errors()[0]["msg"]
-            raise RunFailed(f"This worker cannot read the job; is it older? {reason}") from None
+        job = _read_job(self._work)
         with _IMPORTING:
             kind = import_module(f".kinds.{job.kind}", __package__)
         self._signal.check()
@@ -131,6 +133,23 @@ class ThreadRun:
     @property
     def _details(self) -> dict[str, str]:
         return {"org": self._org, "job_id": self._work.job_id, "run_id": self._work.run_id}
+
+
+def _read_job(work: Assignment) -> Job:
+    """The job was accepted when it was put, perhaps by another release with other rules.
+
+    So fields that this worker does not know, or has no use for, cannot fail the run.
+    """
+    stored = json.decode(work.job)
+    used = {name: value for name, value in stored.items() if name not in _SCHEDULING_FIELDS}
+    try:
+        return JOB.validate_python(used, extra="ignore")
+    except ValidationError as error:
+        first = error.errors()[0]
+        # The first part of a location is the job's kind.
+        field = ".".join(map(str, first["loc"][1:])) or "definition"
+        reason = f"This worker cannot read the job's {field}; is the worker older? {first['msg']}"
+        raise RunFailed(reason) from None
 
 
 def _findings(outcome: Outcome) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from msgspec import json
 
-from ontick.events.work import Heartbeat
+from ontick.events.work import PROTOCOL, Heartbeat
 from ontick.infra.kafka import producer
 from ontick.infra.runtime import Lifecycle
 from ontick.infra.topics import admin_client, open_topics
@@ -20,6 +20,7 @@ async def obstacles(stack, scheduler, monkeypatch):
     """Starts a worker for two orgs, and gives what its /readyz would say."""
     monkeypatch.setattr(order_reader, "STALL_SECONDS", 1.5)
     monkeypatch.setattr(service, "HEARTBEAT_SECONDS", 0.2)
+    (stack.dir / "ontick.toml").write_text('[connections.default]\nurl = "duckdb:///:memory:"')
     life = Lifecycle()
     worker = asyncio.create_task(
         worker_role(WorkerOptions(orgs=["acme", "bolt"]))(stack.settings, life)
@@ -46,6 +47,15 @@ async def test_a_worker_that_orders_cannot_reach_is_not_ready(stack, scheduler, 
     async with admin_client(stack.settings) as admin:
         await admin.delete_topics([work])
     await until(lambda: f"cannot read {work}: no broker answers for partition" in obstacles())
+
+
+async def test_a_stored_job_is_not_judged_by_the_rules_for_input(stack, scheduler, obstacles):
+    assert (await scheduler.joined()).protocol == PROTOCOL
+    job = {"kind": "quality", "sql": "select 1 as n", "colour": "red", "notify": "nobody"}
+    job |= {"missed": "sometimes", "rules": [{"type": "row_count", "min": 1, "colour": "red"}]}
+    await scheduler.start(stored=job, needed=job | {"sql": 7})
+    assert (await scheduler.outcome("stored")).row_count == 1
+    assert "cannot read the job's sql" in (await scheduler.outcome("needed")).error
 
 
 async def test_an_unreadable_assignment_fails_its_own_run_alone(scheduler, obstacles):
