@@ -26,7 +26,7 @@ class Rows:
         self.limit = limit
         self.count = 0
         self.cut_short = False
-        # Those whose text is JSON.
+        # The indexes of the columns whose text is JSON.
         self.json_columns = json_columns
         self._batches, self._when_read = batches, when_read
 
@@ -56,7 +56,7 @@ class Document:
 
     @property
     def notes(self) -> list[str]:
-        """Complete only once the rows have been read."""
+        """The notices for the reader. They are complete only once the rows have been read."""
         if not self.rows.cut_short:
             return self.remarks
         limit = counted(self.rows.count, "row")

@@ -40,7 +40,7 @@ class _Scale:
 class Label:
     text: str
     x: float
-    # Of the baseline.
+    # The height of the text's baseline, from the top.
     y: float
     anchor: str
     slanted: bool = False
@@ -68,7 +68,8 @@ def draw(document: Document, plot: Plot, width: float) -> Drawing:
     left = max(map(width_of, ticks.values())) * _FONT + 8
     label_width = max(map(width_of, labels)) * _FONT + 6
     band = (width - left) / len(keys)
-    # Names of categories all matter, and are slanted to fit. Of dates, a few are enough.
+    # Every category needs its label, so crowded ones are slanted. Dates and numbers can be read
+    # from a few labels, so crowded ones are left out.
     slanted = label_width > band and _positions(keys) is None
     if slanted:
         left = max(left, width_of(labels[0]) * _FONT * 0.71)
@@ -100,7 +101,7 @@ def _label(text: str, ems: float) -> str:
 
 
 def _height(value: Any) -> float | None:
-    """NULL, NaN and infinity leave a gap."""
+    """None for NULL, NaN and infinity, which leave a gap in the chart."""
     number = float(Decimal(value)) if is_number(value) else math.nan
     return number if abs(number) < _LARGEST else None
 

@@ -1,4 +1,4 @@
-"""Fits a table to a page: upright if it can, else sideways, then smaller, then in parts."""
+"""Fits a table to a page: in portrait if it can, else landscape, then smaller, then in parts."""
 
 import re
 import unicodedata
@@ -7,16 +7,18 @@ from heapq import nlargest
 
 from .display import DisplayColumn, width_of
 
-# In points, less the margins.
+# The width between a page's margins, in points.
 A4_UPRIGHT, A4_SIDEWAYS = 523, 770
+# Pairs of page width and font size, in the order in which they are tried.
 PDF_CHOICES = ((A4_UPRIGHT, 8.5), (A4_SIDEWAYS, 8.5), (A4_SIDEWAYS, 7.5))
 PNG_CHOICES = ((A4_UPRIGHT, 8.5), (A4_SIDEWAYS, 8.5), (1000, 8.5))
 
-# The rest is in ems. The padding matches the template's.
+# These widths are in ems. The padding must match a cell's inset in report.typ.
 _PADDING = 1.3
 _NEVER_WRAPPED = 16
 _LONGEST_WORD = 16
 _LONGEST_NUMBER = 30
+# How much wider bold text is.
 _BOLD = 1.08
 
 
@@ -36,7 +38,7 @@ class Layout:
 
 
 def lay_out(columns: list[DisplayColumn], choices: tuple[tuple[int, float], ...]) -> Layout:
-    least, most = zip(*map(_range, columns), strict=True)
+    least, most = zip(*map(_width_range, columns), strict=True)
 
     def part(indexes: list[int], width: float, font_size: float) -> Part:
         lows, highs = [least[i] for i in indexes], [most[i] for i in indexes]
@@ -54,7 +56,7 @@ def lay_out(columns: list[DisplayColumn], choices: tuple[tuple[int, float], ...]
     return Layout(width, font_size, [part(group, width, font_size) for group in groups])
 
 
-def _range(column: DisplayColumn) -> tuple[float, float]:
+def _width_range(column: DisplayColumn) -> tuple[float, float]:
     """The least width that reads well, and the width at which nothing wraps."""
     lines = {line for cell in column.cells if cell for line in cell.split("\n")}
     widest = max(
@@ -72,7 +74,7 @@ def _range(column: DisplayColumn) -> tuple[float, float]:
 
 
 def _share(least: list[float], most: list[float], room: float) -> list[float]:
-    """Spare room goes to the columns that can use it, first to those that need only a little."""
+    """Shares the spare width among the columns, starting with those that need the least more."""
     widths, spare = least[:], room - sum(least)
     order = sorted(range(len(least)), key=lambda index: most[index] - least[index])
     for done, index in enumerate(order):
@@ -93,7 +95,8 @@ def breakable(text: str, points: float, font_size: float, *, bold: bool = False)
             return word
         if len(pieces := re.split(r"(?<=[_/])(?=.)", word)) > 1:
             return "\u200b".join(map(loosen, pieces))
-        # Other scripts join their letters, or have breaks of their own.
+        # Only Latin, Greek, Cyrillic and Armenian get breaks between letters. Scripts later in
+        # Unicode join their letters, or have break points of their own.
         return "".join(
             f"\u200b{each}"
             if index and each < "\u0590" and not unicodedata.combining(each)
