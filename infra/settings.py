@@ -76,6 +76,8 @@ class Settings(Model):
     snapshot_events: Annotated[int, Field(ge=1)] = 50_000
     # How long PostgreSQL keeps history. None keeps all of it.
     history_days: Annotated[int, Field(ge=1, le=36_600)] | None = None
+    # The only folder in which a worker looks for the fonts of PDF and PNG reports.
+    fonts_dir: Path | None = None
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

@@ -1,4 +1,4 @@
-"""Java, Kafka's jars and PostgreSQL: the machine's own where it has them, else fetched once."""
+"""Java, Kafka, PostgreSQL and fonts: the machine's own where it has them, else fetched once."""
 
 import asyncio
 import hashlib
@@ -24,6 +24,7 @@ OLDEST_POSTGRES = 15
 FETCHED_POSTGRES = 17
 # For programs that an account other than root must be able to run.
 SHARED_CACHE = Path("/var/cache/ontick")
+_COMPLETE = ".complete"
 # Where distributions keep PostgreSQL's server programs, off the PATH.
 _POSTGRES_HOMES = (
     "usr/lib/postgresql/*/bin",
@@ -68,6 +69,16 @@ def postgres_programs(major: int | None = None) -> Path:
     return _from_conda("PostgreSQL", prefix, f"postgresql {major}.*") / "bin"
 
 
+def fonts(package: str) -> Path:
+    """The folder of a conda-forge package of Noto fonts."""
+    return _from_conda("the Noto fonts", cache_dir() / package, package, alone=True) / "fonts"
+
+
+def has_fonts(package: str) -> bool:
+    """Whether `fonts` would return without fetching."""
+    return (cache_dir() / package / _COMPLETE).exists()
+
+
 def _installed(name: str, homes: list[Path]) -> Iterator[Path]:
     if os.environ.get("ONTICK_FETCH_PROGRAMS") != "always":
         for folder in [*map(Path, os.get_exec_path()), *homes]:
@@ -85,7 +96,7 @@ def _major(command: list[str | Path], pattern: str) -> int:
 
 def _once(what: str, folder: Path, fetch: Callable[[Path], None]) -> Path:
     """Marks the folder only when it is complete, so an interrupted fetch starts again."""
-    mark = folder / ".complete"
+    mark = folder / _COMPLETE
     if mark.exists():
         return folder
     # A strict umask would keep the programs from the account that runs PostgreSQL.

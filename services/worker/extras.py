@@ -2,14 +2,10 @@
 
 from importlib.util import find_spec
 
-_MODULES = {
-    "pdf": ("typst", "manimgx_fonts", "manimgx_fonts_cjk"),
-    "s3": ("boto3",),
-    "sftp": ("asyncssh",),
-}
+_MODULES = {"pdf": "typst", "s3": "boto3", "sftp": "asyncssh"}
 
 
 def missing_extra(extra: str, purpose: str) -> str | None:
-    if all(find_spec(module) for module in _MODULES[extra]):
+    if find_spec(_MODULES[extra]):
         return None
     return f"{purpose} needs the {extra} extra on the worker: pip install 'ontick[{extra}]'"

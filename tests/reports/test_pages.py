@@ -1,6 +1,7 @@
 """HTML, PDF and PNG, read back with html.parser, PDFium and Pillow."""
 
 import random
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -88,8 +89,8 @@ def test_each_script_is_set_in_a_font_that_has_it(tmp_path):
     _, path = written(tmp_path, sql=sql, format="pdf")
     [text] = pdf_pages(path)
     assert set("".join(words)) <= set(text)
-    for font in (b"CJK", b"Arabic", b"Devanagari", b"Hebrew"):
-        assert b"+NotoSans" + font in path.read_bytes()
+    for script in (b"CJK", b"Arabic", b"Devanagari", b"Hebrew"):
+        assert re.search(rb"\+Noto(Sans|Serif)" + script, path.read_bytes())
 
 
 def test_a_wide_table_keeps_every_value_on_the_page_and_apart(tmp_path):

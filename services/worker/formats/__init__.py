@@ -1,5 +1,6 @@
 """The formats of a report."""
 
+from pathlib import Path
 from typing import IO
 
 from ..execution import StopSignal
@@ -16,8 +17,14 @@ MEDIA_TYPES = {
 }
 
 
-def write(format: str, document: Document, file: IO[bytes], stop: StopSignal) -> None:
-    """Reads the document's rows to their end, and adds to its notes whatever had to give way."""
+def write(
+    format: str,
+    document: Document,
+    file: IO[bytes],
+    stop: StopSignal,
+    fonts_dir: Path | None = None,
+) -> None:
+    """Reads all the document's rows, and adds a note for anything that the format leaves out."""
     if format in ("csv", "json"):
         file.writelines(encode(format, document.rows))
     elif format == "xlsx":
@@ -31,7 +38,7 @@ def write(format: str, document: Document, file: IO[bytes], stop: StopSignal) ->
     else:
         from .render import render
 
-        render(format, document, file, stop)
+        render(format, document, file, stop, fonts_dir)
     file.flush()
 
 

@@ -1,4 +1,4 @@
-"""PDF and PNG: decides what goes on the page, and has another process set it."""
+"""PDF and PNG: decides what goes on the page, and runs the typesetter in another process."""
 
 import os
 import signal
@@ -11,13 +11,14 @@ from typing import IO, Any
 import msgspec
 
 from ..execution import RunFailed, StopSignal
+from . import fonts
 from .chart import MAX_POINTS, plot_of
 from .display import DisplayColumn, columns_of, visible
 from .document import Document, Row, counted
 from .drawing import draw
 from .layout import A4_UPRIGHT, PDF_CHOICES, PNG_CHOICES, Part, breakable, lay_out
 
-# The typesetter holds the whole document in memory.
+# The typesetter holds the whole document in memory, so its size is limited.
 MAX_PDF_CELLS = 100_000
 MAX_PDF_CHARACTERS = 3_000_000
 MAX_PNG_ROWS = 50
@@ -27,31 +28,52 @@ MAX_CELL_CHARACTERS = 2000
 _TYPESETTER = Path(__file__).with_name("typesetter.py")
 
 
-def render(format: str, document: Document, file: IO[bytes], stop: StopSignal) -> None:
+def render(
+    format: str, document: Document, file: IO[bytes], stop: StopSignal, fonts_dir: Path | None
+) -> None:
+    page = _page(format, document)
+
+    def fetch(package: str) -> None:
+        # A download takes minutes, and only another process can be interrupted by a stop order.
+        _run(["-m", fonts.__name__, package], stop, subprocess.DEVNULL, subprocess.DEVNULL)
+
+    folders, missing = fonts.font_folders(msgspec.json.encode(page).decode(), fonts_dir, fetch)
+    if missing:
+        document.remarks.append(f"The worker has no font for {' or '.join(missing)} characters.")
     with TemporaryFile() as request:
-        request.write(msgspec.json.encode(_page(format, document)))
+        request.write(msgspec.json.encode(page | {"notes": document.notes}))
         request.seek(0)
-        # -P keeps this folder's html.py from hiding the standard library's.
-        command = [sys.executable, "-P", str(_TYPESETTER), format, str(os.getpid())]
-        # In its own session, Ctrl-C on a worker that is finishing its runs does not reach it.
-        with subprocess.Popen(
-            command, stdin=request, stdout=file, stderr=subprocess.PIPE, start_new_session=True
-        ) as process:
-            try:
-                with stop.interrupting(process.kill):
-                    _, complaint = process.communicate()
-            finally:
-                process.kill()
+        _run([str(_TYPESETTER), format, str(os.getpid()), *map(str, folders)], stop, request, file)
+
+
+def _run(
+    arguments: list[str], stop: StopSignal, stdin: IO[bytes] | int, stdout: IO[bytes] | int
+) -> None:
+    """Runs a Python program until it ends or the run is stopped."""
+    # -P keeps this folder's html.py from hiding the standard library's. The new session keeps
+    # Ctrl-C, which only drains the worker, from reaching the program.
+    with subprocess.Popen(
+        [sys.executable, "-P", *arguments],
+        stdin=stdin,
+        stdout=stdout,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    ) as process:
+        try:
+            with stop.interrupting(process.kill):
+                _, stderr = process.communicate()
+        finally:
+            process.kill()
     stop.check()
     if process.returncode == -signal.SIGKILL:
         raise RunFailed("Rendering failed: its process was killed, perhaps for want of memory")
     if process.returncode:
-        lines = complaint.decode(errors="replace").strip().splitlines()
+        lines = stderr.decode(errors="replace").strip().splitlines()
         raise RunFailed(f"Rendering failed: {lines[-1] if lines else process.returncode}")
 
 
 def _page(format: str, document: Document) -> dict[str, Any]:
-    """What report.typ reads. Users' text goes there as data, and is never parsed as markup."""
+    """The data that report.typ lays out. Users' text is passed as data, never as markup."""
     cells = MAX_PDF_CELLS if format == "pdf" else MAX_PNG_CELLS
     most = max(1, cells // len(document.rows.columns))
     most = most if format == "pdf" else min(most, MAX_PNG_ROWS)
@@ -80,7 +102,7 @@ def _page(format: str, document: Document) -> dict[str, Any]:
 
 
 def _abridge(document: Document, columns: list[DisplayColumn], characters: int) -> None:
-    """Keeps the rows that fit in so many characters, and says what was left out."""
+    """Keeps the rows that fit in that many characters, and notes what was left out."""
     shown = cut = 0
     for index in range(len(columns[0].cells)):
         if characters <= 0:

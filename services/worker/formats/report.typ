@@ -7,7 +7,7 @@
 
 #set document(title: report.title)
 #set text(
-  font: ("Noto Sans", ..scripts.map(script => "Noto Sans " + script), "Noto Emoji"),
+  font: ("Noto Sans", ..scripts.map(script => "Noto Sans " + script), "Noto Color Emoji", "Noto Emoji"),
   size: report.font_size * 1pt,
   fill: rgb("#1c222b"),
   hyphenate: false,

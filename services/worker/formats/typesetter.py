@@ -1,10 +1,12 @@
-"""A program: reads a page as JSON, and writes it as PDF or PNG. Run with FORMAT and PARENT_PID."""
+"""A program that reads a page as JSON, and writes it as PDF or PNG.
+
+Its arguments are the format, its parent's pid, and the folders that hold the fonts.
+"""
 
 import os
 import sys
 import threading
 import time
-from importlib.resources import files
 from pathlib import Path
 
 import typst
@@ -18,11 +20,8 @@ def _die_with(parent: int) -> None:
 
 def main() -> None:
     threading.Thread(target=_die_with, args=(int(sys.argv[2]),), daemon=True).start()
-    # Only fonts that pip installed, so that a report looks the same from every worker.
-    fonts = typst.Fonts(
-        include_system_fonts=False,
-        font_paths=[str(files(package)) for package in ("manimgx_fonts", "manimgx_fonts_cjk")],
-    )
+    # The machine's other fonts are left out, so that a report looks alike from every worker.
+    fonts = typst.Fonts(include_system_fonts=False, font_paths=[*sys.argv[3:]])
     compiler = typst.Compiler(
         Path(__file__).with_name("report.typ"),
         font_paths=fonts,
