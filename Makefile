@@ -1,15 +1,30 @@
 # Each target makes .venv if it is missing, and installs again when pyproject.toml changes.
 PYTHON ?= python3
 BIN := .venv/bin
+MARKED := not soak
 
-.PHONY: demo test lint format schemas bench clean
+.PHONY: demo test check soak lint pytest format schemas bench clean
 
 demo: .venv/.has-all
 	$(BIN)/ontick demo $(ARGS)
 
-test: lint
+# The linters run beside the tests. docs/operations/testing.md describes these three targets.
+test: .venv/.has-dev
 	bash tests/install-system-packages
-	$(BIN)/pytest $(ARGS)
+	@$(MAKE) --no-print-directory --keep-going --jobs=2 lint pytest
+
+check: .venv/.has-dev
+	@$(MAKE) --no-print-directory --keep-going --jobs=2 lint pytest MARKED='not server and not soak'
+
+soak: .venv/.has-dev
+	bash tests/install-system-packages
+	$(BIN)/pytest -m soak $(ARGS)
+	PYTHONPATH=tests $(BIN)/python -m scheduling_rules 0 20000
+	PYTHONPATH=tests $(BIN)/python -m fault_rounds --brokers 1 --faults 40
+	PYTHONPATH=tests $(BIN)/python -m fault_rounds --brokers 3 --faults 200 --gap 4
+
+pytest: .venv/.has-dev
+	$(BIN)/pytest -n auto -m '$(MARKED)' $(ARGS)
 
 lint: .venv/.has-dev
 	$(BIN)/ruff check .

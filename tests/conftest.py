@@ -1,15 +1,16 @@
-"""Real Kafka and PostgreSQL, started only for the tests that ask for them."""
+"""Real Kafka and PostgreSQL, shared by all the tests of a run, however many processes it has."""
 
+import gc
 import os
 import signal
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
 from support.forking import ForkServer
-from support.marks import needs_server
-from support.servers import shared_servers
+from support.marks import arrange, needs_server
+from support.servers import kafka_class_archive, shared_servers
 from support.stack import Servers, Stack, delete_topics, new_database
 
 
@@ -24,14 +25,48 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def _wants_servers(config):
+    return "not server" not in config.option.markexpr
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Tests on servers spend most of their time waiting, so they get more processes than cores."""
+    return min(os.cpu_count(), 8) + (4 if _wants_servers(config) else 0)
+
+
+def pytest_sessionstart(session):
+    """In a parallel run, the first process starts the servers, and the others inherit the names."""
+    config = session.config
+    if config.pluginmanager.has_plugin("dsession") and _wants_servers(config):
+        cleanup = ExitStack()
+        config.add_cleanup(cleanup.close)
+        cleanup.enter_context(kafka_class_archive())
+        if not os.environ.get("ONTICK_TEST_STACK"):
+            os.environ["ONTICK_TEST_STACK"] = str(cleanup.enter_context(shared_servers()))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collecting makes millions of objects that last to the end: the collector can ignore them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in filter(needs_server, items):
         item.add_marker(pytest.mark.server)
+    if hasattr(config, "workerinput"):
+        arrange(items)
 
 
 @pytest.fixture(scope="session")
-def servers():
+def servers(pytestconfig):
+    assert _wants_servers(pytestconfig), "this test needs @pytest.mark.server"
     if given := os.environ.get("ONTICK_TEST_STACK"):
         yield Servers.from_env_file(given)
     else:

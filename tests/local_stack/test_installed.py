@@ -15,6 +15,10 @@ from ontick.infra.local.programs import java, kafka_jars, postgres_programs
 from support.stack import until
 from support.up import ROOT, Home
 
+pytestmark = [pytest.mark.server, pytest.mark.slow(60)]
+
+ROLES = ("scheduler.service", "web.service", "worker.service", "cli.commands.up")
+
 
 def call(*command):
     done = subprocess.run(command, capture_output=True, text=True, umask=0o022)
@@ -45,7 +49,7 @@ def venv(place):
 
 def built_wheel(place):
     # By way of the source archive, so that what it lacks is noticed too.
-    call(sys.executable, "-m", "build", "--outdir", place / "dist", ROOT)
+    call(sys.executable, "-m", "build", "--no-isolation", "--outdir", place / "dist", ROOT)
     return next((place / "dist").glob("*.whl"))
 
 
@@ -53,10 +57,14 @@ def git_url(place):
     return f"git+{ROOT.as_uri()}"
 
 
-@pytest.fixture(params=[built_wheel, git_url])
+@pytest.fixture(params=[built_wheel, pytest.param(git_url, marks=pytest.mark.soak)])
 def user(request, place, venv):
     pip(venv, "uninstall", "--yes", "ontick")
-    pip(venv, "install", request.param(place))
+    # Compiling every module of every dependency takes longer than the rest of the test. The user
+    # cannot write to this folder, so the modules that the services share are compiled by importing.
+    pip(venv, "install", "--no-compile", request.param(place))
+    imports = "import " + ", ".join(f"ontick.services.{role}" for role in ROLES)
+    call(venv / "bin/python", "-P", "-c", imports)
     home = Home(place / request.param.__name__, [str(venv / "bin/ontick")], unprivileged())
     shutil.copytree(ROOT / "examples", home.project, dirs_exist_ok=True)
     # The programs are lent, so that the test does not download them again.
