@@ -54,7 +54,9 @@ def near_a_month_end(rng):
     return last_day + timedelta(days=rng.randint(-8, 3), seconds=seconds)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(2, 20))]
+)
 def test_occurrences_agree_forwards_and_backwards(seed):
     rng, compared = random.Random(seed), 0
     for _ in range(300):

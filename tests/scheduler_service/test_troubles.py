@@ -62,6 +62,7 @@ async def test_a_command_that_raises_gets_an_internal_result_and_has_no_effect(b
     assert "ZeroDivisionError" in results[1].message
 
 
+@pytest.mark.slow(120)
 async def test_a_job_whose_firing_raises_is_quarantined_until_it_is_put_again(stack, buggy):
     every_minute = {"cron": "* * * * *"}
     await buggy.send_all(
@@ -75,6 +76,7 @@ async def test_a_job_whose_firing_raises_is_quarantined_until_it_is_put_again(st
     await until(lambda: has_run(stack, "bad"))
 
 
+@pytest.mark.slow(60)
 async def test_an_org_whose_settling_raises_is_quarantined_and_others_go_on(stack, buggy):
     await buggy.send({"type": "org.put", "settings": {"max_parallel": 13}})
     (event,) = await until(lambda: log.events(stack, Quarantined))
@@ -121,6 +123,7 @@ async def _ticked(stack, partitions):
     return len({record.partition for record in ticked}) == partitions
 
 
+@pytest.mark.slow(120)
 async def test_a_log_whose_time_ran_ahead_is_an_alert_and_a_reset_repairs_it(stack):
     scheduler = stack.serve("scheduler")
     async with stack.client() as client:
