@@ -1,6 +1,7 @@
 """Turns pydantic's errors into messages that name the field and the fix."""
 
-from difflib import get_close_matches
+import re
+from collections.abc import Iterable
 from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
@@ -43,9 +44,57 @@ def mistakes(error: ValidationError, model: type[BaseModel]) -> list[Mistake]:
 
 
 def nearest(word: str, known: list[str]) -> str:
-    """A suggestion to append to a message, or the choices if nothing is close."""
-    close = get_close_matches(word[:100].strip().lower(), known, n=1, cutoff=0.5)
-    return f"did you mean {close[0]!r}?" if close else f"expected one of {', '.join(known)}"
+    """A suggestion to append to a message, or the choices if the word is no misspelling."""
+    meant = likely_meant(word, known)
+    return f"did you mean {meant!r}?" if meant else f"expected one of {', '.join(known)}"
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """The same suggestion, or nothing, for choices that are too many to list."""
+    meant = likely_meant(word, known)
+    return f"; did you mean {meant!r}?" if meant else ""
+
+
+def likely_meant(word: str, known: Iterable[str]) -> str | None:
+    """The known name that `word` is a misspelling of.
+
+    Names that merely look alike, such as `deleted_at` and `updated_at`, mean different things, and
+    a user who took that advice would get a wrong result. So only these differences count: case,
+    separators, a plural, a missing `_seconds`, and one slip of the finger.
+    """
+    typed, slipped = _words(word[:300]), None
+    for name in known:
+        words = _words(name)
+        if _singular(typed) in (_singular(words), _singular(words).removesuffix("second")):
+            return name
+        if slipped is None and _one_slip_apart(typed, words):
+            slipped = name
+    return slipped
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|\d+", name.casefold())
+
+
+def _singular(words: list[str]) -> str:
+    return "".join(re.sub(r"(?<=..)s$", "", re.sub(r"ies$", "y", word)) for word in words)
+
+
+def _one_slip_apart(typed: list[str], words: list[str]) -> bool:
+    """One letter added, dropped, changed, or swapped with the next."""
+    if len(typed) != len(words):
+        return False
+    differing = [pair for pair in zip(typed, words, strict=True) if pair[0] != pair[1]]
+    if len(differing) != 1:
+        return False
+    # Another number or initial is another thing: q1 and q2, price_a and price_b, date and rate.
+    one, other = differing[0]
+    if not (one + other).isalpha() or min(len(one), len(other)) < 2:
+        return False
+    same = next(n for n in range(len(one) + 1) if one[n : n + 1] != other[n : n + 1])
+    one, other = one[same:], other[same:]
+    swapped = one[1::-1] + one[2:] == other
+    return swapped or (same > 0 and (one[1:] in (other, other[1:]) or one == other[1:]))
 
 
 def _explain(detail: ErrorDetails, model: type[BaseModel]) -> Mistake:

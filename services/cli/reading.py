@@ -4,10 +4,10 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from difflib import get_close_matches
 
 from aiokafka import TopicPartition
 
+from ...events.mistakes import did_you_mean
 from ...infra import kafka, postgres
 from ...infra.errors import OntickError
 from ...infra.postgres import Connection
@@ -73,6 +73,5 @@ async def _ends_of_events(
 
 
 async def no_such_job(connection: Connection, org: str, job_id: str) -> OntickError:
-    close = get_close_matches(job_id, await reads.job_ids(connection, org), n=1)
-    hint = f"; did you mean {close[0]!r}?" if close else ""
+    hint = did_you_mean(job_id, await reads.job_ids(connection, org))
     return OntickError(f"there is no job {job_id!r} in org {org}{hint}")
