@@ -1,19 +1,22 @@
-"""`ontick apply`: checks a file, compares it with what is stored, sends it and reports."""
+"""`ontick apply`: checks a project, compares it with what is stored, sends it and reports."""
 
 from argparse import Namespace
 from collections import Counter
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ...infra import postgres
 from ...infra.errors import OntickError
 from ...infra.settings import Settings
-from ...projections import reads
 from ..client import Client
-from ..manifest.manifest import Manifest, read_manifest, refuse
-from ..manifest.plan import Action, Change, Stored, dangling, plan, read_stored
+from ..manifest.dependencies import link
+from ..manifest.items import Finding, Stored, messages, refuse
+from ..manifest.plan import Action, PlannedChange, conflicts, plan, pruned_keys, read_stored
+from ..manifest.project import Project
+from ..manifest.review import review
 from .options import settings_of
 from .output import counted, print_json, say, warn
+from .project_options import project_of, worker_settings
 from .reading import catch_up
 
 _MOST_LINES = 100
@@ -24,63 +27,65 @@ _PAST: dict[Action, str] = {
     "delete": "deleted",
     "unchanged": "unchanged",
 }
-_INVALID = """
-    SELECT org, job_id, validation_error FROM ontick.jobs
-    WHERE org = ANY ($1) AND validation_error IS NOT NULL
-"""
+_LINK_FIELDS = ("job.after_any", "job.after_all", "job.needs", "job.built_on", "job.steps")
 
 
-def read(args: Namespace) -> tuple[Settings, Manifest]:
+def read(args: Namespace) -> tuple[Settings, Project]:
     settings = settings_of(args)
-    try:
-        manifest = read_manifest(args.file, org=settings.org)
-    except OntickError as error:
-        raise OntickError(f"{error}\nNothing was sent.") from None
-    if args.org and args.org not in manifest.sections:
-        raise OntickError(
-            f"--org is {args.org}, but {args.file} names its own: {', '.join(manifest.sections)}"
-        )
-    return settings, manifest
+    with _sending_nothing():
+        return settings, project_of(args, settings)
 
 
-async def apply(args: Namespace, settings: Settings, manifest: Manifest) -> int:
-    try:
-        stored = await _stored(args, settings, [*manifest.sections])
-        changes = plan(manifest, stored, prune=args.prune)
-    except OntickError as error:
-        raise OntickError(f"{error}\nNothing was sent.") from None
-    for _, message in islice(dangling(changes, stored) if stored else (), _MOST_LINES):
+async def apply(args: Namespace, settings: Settings, project: Project) -> int:
+    with _sending_nothing():
+        stored = await stored_if_known(settings, project, required=args.prune)
+        pruned = pruned_keys(project, stored) if stored and args.prune else []
+        deleted = set(pruned)
+        kept = {key: row for key, row in (stored or {}).items() if key not in deleted}
+        linked = link(project.items, kept)
+        refuse([*linked.mistakes, *(conflicts(linked.items, stored, pruned) if stored else ())])
+        found = review(project, linked, stored and kept, worker_settings(args, settings))
+    for message in messages([*found.faults, *found.warnings]):
         warn(f"warning: {message}")
+    changes = plan(linked.items, stored, pruned)
     if not args.dry_run:
         async with Client(settings) as client:
             await _send(client, changes, args.timeout)
     if args.json:
         print_json([_as_json(change) for change in changes])
     else:
-        _show(changes, dry_run=args.dry_run, many_orgs=len(manifest.sections) > 1)
-    if stored is not None and not args.dry_run:
-        await _warn_of_invalid_jobs(settings, manifest)
+        _show(changes, dry_run=args.dry_run, many_orgs=len(project.sections) > 1)
     _raise_rejections(changes)
     return 0
 
 
-async def _stored(args: Namespace, settings: Settings, orgs: list[str]) -> Stored | None:
+@contextmanager
+def _sending_nothing() -> Iterator[None]:
+    try:
+        yield
+    except OntickError as error:
+        raise OntickError(f"{error}\nNothing was sent.") from None
+
+
+async def stored_if_known(
+    settings: Settings, project: Project, *, required: bool = False
+) -> Stored | None:
     """Saving needs only Kafka, so without a current database it goes ahead unchecked."""
+    orgs = [*project.sections]
     try:
         async with postgres.connect(settings) as connection:
             if doubt := await catch_up(connection, settings, orgs):
                 raise OntickError(doubt)
             return await read_stored(connection, orgs)
     except OntickError as error:
-        if args.prune:
+        if required:
             raise OntickError(f"--prune must know what is stored: {error}") from None
-        if args.dry_run:
-            warn(f"warning: the file was not compared with what is stored: {error}")
+        warn(f"warning: the files were not compared with what is stored: {error}")
         return None
 
 
-async def _send(client: Client, changes: list[Change], timeout: float) -> None:
-    async def send(some: list[Change]) -> None:
+async def _send(client: Client, changes: list[PlannedChange], timeout: float) -> None:
+    async def send(some: list[PlannedChange]) -> None:
         results = await client.send_all((change.command for change in some), timeout=timeout)
         for change, result in zip(some, results, strict=True):
             change.result = result
@@ -91,22 +96,24 @@ async def _send(client: Client, changes: list[Change], timeout: float) -> None:
     # A job must not be pruned while what replaces it has been turned down.
     if all(_in_a_cycle(change) for change in puts if _rejected(change)):
         await send([change for change in changes if not change.item])
-    # A cycle through a job outside the file may have been broken by a later put or deletion.
+    # A put that closed a cycle through a job outside the files is tried again, because a later put
+    # or deletion may have removed another edge of that cycle.
     tried = len(changes) + 1
     while 0 < len(again := [*filter(_in_a_cycle, puts)]) < tried:
         tried = len(again)
         await send(again)
 
 
-def _rejected(change: Change) -> bool:
+def _rejected(change: PlannedChange) -> bool:
     return change.result is not None and not change.result.ok
 
 
-def _in_a_cycle(change: Change) -> bool:
-    return change.result is not None and change.result.field in ("job.after_any", "job.built_on")
+def _in_a_cycle(change: PlannedChange) -> bool:
+    result = change.result
+    return result is not None and result.field in _LINK_FIELDS and "cycle" in (result.message or "")
 
 
-def _as_json(change: Change) -> dict[str, object]:
+def _as_json(change: PlannedChange) -> dict[str, object]:
     return {
         "org": change.org,
         "type": change.noun,
@@ -117,7 +124,7 @@ def _as_json(change: Change) -> dict[str, object]:
     }
 
 
-def _show(changes: list[Change], *, dry_run: bool, many_orgs: bool) -> None:
+def _show(changes: list[PlannedChange], *, dry_run: bool, many_orgs: bool) -> None:
     made = [change for change in changes if dry_run or (change.result and change.result.ok)]
     shown = [change for change in made if change.action != "unchanged"]
     most = len(shown) if dry_run else _MOST_LINES
@@ -145,27 +152,7 @@ def _show(changes: list[Change], *, dry_run: bool, many_orgs: bool) -> None:
     say(f"{summary}. Dry run: nothing was sent." if dry_run else f"{summary}.")
 
 
-async def _warn_of_invalid_jobs(settings: Settings, manifest: Manifest) -> None:
-    """The scheduler saves these, but they will never run, and the user should hear so now."""
-    builds = {
-        (item.org, item.id): item
-        for item in manifest.items
-        if item.noun == "job" and item.body["kind"] in ("dataset", "model", "graph")
-    }
-    if not builds:
-        return
-    orgs = [*manifest.sections]
-    with suppress(OntickError):
-        async with postgres.connect(settings) as connection:
-            if await catch_up(connection, settings, orgs):
-                return
-            for row in await reads.fetch(connection, _INVALID, orgs):
-                if item := builds.get((row["org"], row["job_id"])):
-                    _, message = item.mistake((), f"will not run: {row['validation_error']}")
-                    warn(f"warning: {message}")
-
-
-def _raise_rejections(changes: list[Change]) -> None:
+def _raise_rejections(changes: list[PlannedChange]) -> None:
     found = []
     for change in changes:
         if not change.result or change.result.ok:
@@ -177,10 +164,11 @@ def _raise_rejections(changes: list[Change]) -> None:
         if change.item:
             steps = field.removeprefix(f"{change.noun}.").split(".") if field else []
             path = tuple(int(step) if step.isdecimal() else step for step in steps)
-            found.append(change.item.mistake(path, reason))
+            found.append(change.item.finding(path, reason))
         else:
-            found.append((0, f"{change.noun} {change.id} was not deleted: {reason}"))
+            found.append(Finding("", 0, f"{change.noun} {change.id} was not deleted: {reason}"))
     spared = sum(not change.item and not change.result for change in changes)
     if found and spared:
-        found.append((0, f"{counted(spared, 'deletion')} skipped, because a put was rejected."))
+        skipped = f"{counted(spared, 'deletion')} skipped, because a put was rejected."
+        found.append(Finding("", 0, skipped))
     refuse(found)

@@ -19,7 +19,7 @@ COMMANDS = {
         "demo": "the same as up, with sample data and jobs of every kind",
     },
     "Change jobs": {
-        "apply": "save the jobs, queries, agents and settings in a JSON or YAML file",
+        "apply": "save the jobs, queries, agents and settings in a project's folder or files",
         "pause": "stop jobs from firing",
         "resume": "let paused jobs fire again",
         "transfer": "become the owner of jobs",
@@ -27,19 +27,21 @@ COMMANDS = {
     },
     "Start and stop runs": {
         "run": "run a job now",
-        "rerun": "repeat a run, with its dates",
+        "rerun": "repeat a run, or a pipeline's failed steps, with the same dates",
         "backfill": "run a job for each of its occurrences in a past range",
         "cancel": "cancel a run, or every unfinished run of a job",
     },
     "Look": {
         "jobs": "list jobs, with their next and last runs",
-        "runs": "list runs, newest first",
+        "runs": "list runs, newest first, or a pipeline's steps",
         "queue": "list unfinished runs in line order, with what they wait for",
         "watch": "print each change to a run as it happens",
-        "why": "explain why a job did or did not run",
+        "why": "explain why a job did or did not run, or what became of a run",
         "forecast": "predict the coming runs and their waits",
     },
     "Try things, with no server": {
+        "check": "find the mistakes in a project's files",
+        "graph": "print the order of a project's jobs, as a table or as Mermaid",
         "cron": "check a cron expression and list its next occurrences",
         "simulate": "play a scenario against the scheduler's rules",
     },
@@ -50,6 +52,7 @@ COMMANDS = {
         "backup": "copy the log, and what else cannot be made again, to a folder",
         "restore": "fill an empty cluster from a backup, with any number of partitions",
         "rebuild": "make the database's views again from the events",
+        "delete-org": "delete an org, with its jobs and its history, for good",
         "clock-reset": "set the scheduler's time back after a broker's clock ran ahead",
     },
 }
@@ -59,7 +62,7 @@ _SUMMARIES = {name: text for group in COMMANDS.values() for name, text in group.
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # It narrates each retry; the command says once what they mean.
+    # aiokafka logs every retry. The command reports the failure once, in its own words.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     try:
         try:
@@ -117,7 +120,7 @@ def _overview() -> ArgumentParser:
 
 class _Version(Action):
     def __call__(self, parser: ArgumentParser, *_: object, **__: object) -> None:
-        # Slower to import than all the rest of --help.
+        # This import takes longer than all the rest of --help, so only --version pays for it.
         from importlib.metadata import version
 
         print(f"ontick {version('ontick')}")

@@ -29,6 +29,10 @@ def add_reading(parser: ArgumentParser) -> None:
 
 def add_sending(parser: ArgumentParser) -> None:
     add_reading(parser)
+    add_sender(parser)
+
+
+def add_sender(parser: ArgumentParser) -> None:
     parser.add_argument("--actor", help="who is asking (default: ONTICK_ACTOR, else 'admin')")
     parser.add_argument(
         "--timeout",

@@ -1,6 +1,7 @@
 """The words for a run in a table or a line."""
 
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from .output import counted, shorten
@@ -13,6 +14,12 @@ def duration(seconds: float | None) -> str | None:
         return f"{seconds:.2f} s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def run_dates(start: datetime, end: datetime | None = None) -> str:
+    """A run's date, or its slice, with no time of day if that is midnight."""
+    times = (f"{at.astimezone(UTC):%Y-%m-%d %H:%M}" for at in (start, end) if at)
+    return " to ".join(text.removesuffix(" 00:00") for text in times)
 
 
 def detail(run: Mapping[str, Any]) -> str:

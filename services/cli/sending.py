@@ -1,4 +1,4 @@
-"""Sends commands and reports their results, or the end of the runs that they made."""
+"""Sends commands and reports their results."""
 
 import asyncio
 from argparse import Namespace
@@ -6,16 +6,15 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
-import msgspec
-
-from ...events.records import ENDED, Result, RunStatus
+from ...events.records import Result, RunStatus
 from ...infra.errors import Unreachable
 from ...infra.settings import Settings
 from ...infra.topics import admin_client
 from ..client import Client
 from .options import settings_of
 from .output import counted, print_json, say, warn
-from .run_text import detail, duration
+from .run_text import run_dates
+from .waiting import wait_for_runs
 
 _PROBE_SECONDS = 3
 
@@ -43,17 +42,27 @@ def report(args: Namespace, result: Result, success: Callable[[Result], str]) ->
 
 
 async def start_runs(args: Namespace, settings: Settings, command: dict[str, Any]) -> int:
+    backfill = command["type"] == "job.backfill"
     async with Client(settings) as client:
-        if not args.wait:
+        if not args.wait and (args.json or not backfill):
             return report(args, await client.send(command, timeout=args.timeout), _created)
-        # Followed first, because a quick run can end before the command's result is read.
-        async with client.statuses(job_id=command["job_id"]) as statuses:
+        # Statuses are followed first, because a quick run can end before the result is read.
+        # They are the whole org's, because a pipeline's steps are runs of other jobs.
+        async with client.statuses() as statuses:
             result = await client.send(command, timeout=args.timeout)
             if not result.ok:
                 return report(args, result, _created)
-            warn(_created(result))
+            tell = warn if args.wait else say
+            tell(_created(result))
+            run_ids, seen = set(result.run_ids), []
             async with noting_outages(settings):
-                return await _wait(args, statuses, set(result.run_ids))
+                if backfill:
+                    seen = await _until_each_is_seen(statuses, run_ids)
+                    tell(_dates_covered([run for run in seen if run.run_id in run_ids]))
+                if not args.wait:
+                    return 0
+                replayed = _chain(seen, statuses)
+                return await wait_for_runs(args, replayed, run_ids, backfill=backfill)
 
 
 def _created(result: Result) -> str:
@@ -62,37 +71,40 @@ def _created(result: Result) -> str:
     return f"Created {what} of {result.job_id}."
 
 
-async def _wait(args: Namespace, statuses: AsyncIterator[RunStatus], unfinished: set[str]) -> int:
-    status = 0
-    while unfinished:
+async def _until_each_is_seen(
+    statuses: AsyncIterator[RunStatus], run_ids: set[str]
+) -> list[RunStatus]:
+    """A run's first status is committed with the result, and has the dates that it was given."""
+    seen, unseen = [], set(run_ids)
+    while unseen:
         run = await anext(statuses)
-        if run.run_id not in unfinished:
-            continue
-        if run.status not in ENDED:
-            # A backfill's runs all wait for one another, which is not news.
-            waits = run.wait_reason and (len(unfinished) == 1 or run.wait_reason != "overlap")
-            if waits or run.status == "running":
-                warn(f"Run {run.run_id} is {run.status}{_after_colon(run)}")
-            continue
-        unfinished.remove(run.run_id)
-        status |= run.status in ("failed", "canceled")
-        if args.json:
-            print_json(run, indent=False)
-        else:
-            took = "" if run.duration_seconds is None else f" in {duration(run.duration_seconds)}"
-            outcome = f": {run.error}" if run.error else _after_colon(run)
-            say(f"Run {run.run_id} of {run.job_id} {run.status}{took}{outcome}")
-    return status
+        unseen.discard(run.run_id)
+        if run.run_id in run_ids or run.pipeline_run_id in run_ids:
+            seen.append(run)
+    return seen
 
 
-def _after_colon(run: RunStatus) -> str:
-    text = detail(msgspec.structs.asdict(run))
-    return f": {text}" if text else "."
+def _dates_covered(runs: list[RunStatus]) -> str:
+    first, last = min(run.run_date for run in runs), max(run.run_date for run in runs)
+    if end := max((run.run_date_end for run in runs if run.run_date_end), default=None):
+        return f"The slices cover {run_dates(first)} up to, but not including, {run_dates(end)}."
+    if first == last:
+        return f"The run date is {run_dates(first)}."
+    return f"The run dates are {run_dates(first, last)}."
+
+
+async def _chain(
+    seen: list[RunStatus], statuses: AsyncIterator[RunStatus]
+) -> AsyncIterator[RunStatus]:
+    for run in seen:
+        yield run
+    async for run in statuses:
+        yield run
 
 
 @asynccontextmanager
 async def noting_outages(settings: Settings) -> AsyncIterator[None]:
-    """A stream of statuses rides out Kafka's absence in silence, which looks like idleness."""
+    """Warns while Kafka is down, because a stream of statuses then just goes quiet."""
 
     async def probe() -> None:
         down = False

@@ -1,6 +1,6 @@
-"""Apply files: an org's settings, agents, queries and jobs, as JSON or YAML."""
+"""Reads a project: an org's settings, agents, queries and jobs, in YAML, JSON and SQL files."""
 
-from .documents import Document, read_documents
-from .manifest import load
+from .documents import ParsedDocument, read_documents
+from .project import load
 
-__all__ = ["Document", "load", "read_documents"]
+__all__ = ["ParsedDocument", "load", "read_documents"]

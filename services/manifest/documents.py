@@ -10,31 +10,54 @@ from typing import Any
 from ...events.mistakes import Mistake
 from ...infra.errors import OntickError
 from .json_text import parse_json
-from .syntax import BadSyntax, Steps
+from .syntax import BadSyntax, Steps, Written
 from .yaml_text import parse_yaml
 
 MAX_FILE_BYTES = 256 * 1024 * 1024
 
 
 @dataclass(frozen=True)
-class Document:
+class ParsedDocument:
     """`value` holds only what JSON can: dates, for one, stay text."""
 
     file: str
     value: Any
-    _line_of: Callable[[Steps], int]
+    # False lets a big file skip the search for variables.
+    may_have_variables: bool = True
+    _line_of: Callable[[Steps], int] = lambda _: 1
+    _written_at: Callable[[Steps], Written | None] = lambda _: None
 
     def line(self, path: Sequence[str | int] = ()) -> int:
         """The line of the key or item at `path`, or of the nearest thing around it."""
         return self._line_of(tuple(path))
 
+    def written(self, path: Sequence[str | int]) -> Written | None:
+        """The value at `path` as it was typed, if parsing may have lost something of it."""
+        return self._written_at(tuple(path))
+
     def describe(self, mistake: Mistake) -> str:
         return f"{self.file}:{self.line(mistake.path)}: {mistake.message}"
 
 
-def read_documents(path: str | Path) -> list[Document]:
+def read_documents(path: str | Path) -> list[ParsedDocument]:
     """The documents that are not empty. `-` is standard input. Raises OntickError."""
-    file = "<stdin>" if path == "-" else str(path)
+    file = _name(path)
+    parse = parse_json if file.lower().endswith(".json") else parse_yaml
+    text = read_text(path)
+    try:
+        return [
+            ParsedDocument(file, value, "${" in text, line_of, written_at)
+            for value, line_of, written_at in parse(text)
+            if value is not None
+        ]
+    except BadSyntax as error:
+        lines = (f"{file}:{line}: {reason}" for line, reason in error.problems[:50])
+        raise OntickError("\n".join(lines)) from None
+
+
+def read_text(path: str | Path) -> str:
+    """The file's text, with no byte order mark and with plain line ends. Raises OntickError."""
+    file = _name(path)
     try:
         with sys.stdin.buffer if path == "-" else open(path, "rb") as source:
             data = source.read(MAX_FILE_BYTES + 1)
@@ -47,10 +70,8 @@ def read_documents(path: str | Path) -> list[Document]:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise OntickError(f"{file}:{line}: this is not UTF-8; save the file as UTF-8") from None
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    parse = parse_json if file.lower().endswith(".json") else parse_yaml
-    try:
-        return [Document(file, value, lines) for value, lines in parse(text) if value is not None]
-    except BadSyntax as error:
-        lines = (f"{file}:{line}: {reason}" for line, reason in error.problems[:50])
-        raise OntickError("\n".join(lines)) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _name(path: str | Path) -> str:
+    return "<stdin>" if path == "-" else str(path)

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from .syntax import MAX_DEPTH, BadSyntax, Parsed, Steps, pasted, repeated_key, too_deep
+from .syntax import MAX_DEPTH, BadSyntax, Parsed, Steps, Written, paste_hint, repeated_key, too_deep
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[][{},\n]|[^][{},:"\s]+')
 _NUMBER = re.compile(r"-?([\d.eE+-]+|Infinity)|NaN")
 
 
-class _Suspect(Exception):
+class _Lossy(Exception):
     """The json module would accept this, and lose or invent something."""
 
 
@@ -26,29 +26,36 @@ def parse_json(text: str) -> list[Parsed]:
         )
     except json.JSONDecodeError as error:
         raise BadSyntax((error.lineno, f"not valid JSON: {_explain(error)}")) from None
-    except (_Suspect, RecursionError, ValueError):
+    except (_Lossy, RecursionError, ValueError):
         raise BadSyntax(*_problems(text)) from None
 
     @cache
-    def lines() -> dict[Steps, int]:
-        return {path: line for path, line, _ in _outline(text) if path is not None}
+    def index() -> tuple[dict[Steps, int], dict[Steps, Written]]:
+        lines, numbers = {}, {}
+        latest: Steps = ()
+        for path, line, token in _outline(text):
+            if path is not None:
+                latest, lines[path] = path, line
+            if _NUMBER.fullmatch(token):
+                numbers[latest] = Written(token, line)
+        return lines, numbers
 
     def line_of(path: Steps) -> int:
-        return lines().get(path) or line_of(path[:-1])
+        return index()[0].get(path) or line_of(path[:-1])
 
-    return [(value, line_of)]
+    return [(value, line_of, lambda path: index()[1].get(path))]
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
     if len(found) < len(pairs):
-        raise _Suspect
+        raise _Lossy
     return found
 
 
 def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
-        raise _Suspect
+        raise _Lossy
     return number
 
 
@@ -58,7 +65,7 @@ def _explain(error: json.JSONDecodeError) -> str:
         return "remove the comma after the last item"
     if after.startswith(("//", "/*", "#")):
         return "JSON has no comments; YAML has"
-    if hint := pasted(after[:3]):
+    if hint := paste_hint(after[:3]):
         return hint
     reason = error.msg.removesuffix(" at").removesuffix(" starting")
     return f"{reason[0].lower()}{reason[1:]} at column {error.colno}"

@@ -1,38 +1,34 @@
-"""What applying a file would change, given what is stored."""
+"""What applying a project would change, given what is stored."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any, Literal
 
 from ...events.commands import AgentDefinition, QueryDefinition, SettingsChange
+from ...events.mistakes import did_you_mean
 from ...events.records import Result
 from ...infra.postgres import Connection
 from ...projections import reads
-from .manifest import MAX_MISTAKES_SHOWN, Found, Item, Manifest, refuse
+from .items import MAX_FINDINGS_SHOWN, Finding, Item, Key, Stored
+from .project import Project
 
-# By org, noun and id: a row of the noun's view.
-Stored = dict[tuple[str, str, str], dict[str, Any]]
-# "save" is a put of which it is not known what it changes.
+# "save" is a put that could not be compared with what is stored.
 Action = Literal["create", "update", "unchanged", "save", "delete"]
 
 _JOBS = "SELECT job_id, kind, active, published, definition FROM ontick.jobs WHERE org = $1"
-# The fields that name something else, and what they name.
-_REFERENCES = {
-    "job": {"agent": "agent", "query": "query"},
-    "query": {"default_agent": "agent"},
-}
+# For each noun that can be named, the field in which a job or a query names it.
+_REFERENCES = {"query": {"job": "query"}, "agent": {"job": "agent", "query": "default_agent"}}
 # A put that leaves these out leaves them as they were.
-_STICKY = ("active", "published")
+_KEPT_IF_ABSENT = ("active", "published")
 
 
 @dataclass(slots=True)
-class Change:
+class PlannedChange:
     org: str
     noun: str
     id: str
     action: Action
-    # Those that an update changes.
+    # The fields that an update changes.
     fields: tuple[str, ...] = ()
     item: Item | None = None
     result: Result | None = None
@@ -59,77 +55,80 @@ async def read_stored(connection: Connection, orgs: list[str]) -> Stored:
     return stored
 
 
-def plan(manifest: Manifest, stored: Stored | None, *, prune: bool) -> list[Change]:
-    """The puts and then the deletions, in an order that works.
-
-    Raises OntickError for the mistakes that only show against what is stored.
-    """
-    if stored is None:
-        return [Change(item.org, item.noun, item.id, "save", item=item) for item in manifest.items]
-    listed = {(item.org, item.noun, item.id) for item in manifest.items}
-    pruned = [
+def pruned_keys(project: Project, stored: Stored) -> list[Key]:
+    """What `--prune` deletes, with each item before those that it may name."""
+    listed = {item.key for item in project.items}
+    return [
         key
         for noun in ("job", "query", "agent")
-        for key in sorted(stored.keys() - listed if prune else ())
-        if key[1] == noun and noun in manifest.sections[key[0]] and key[1:] != ("agent", "default")
+        for key in sorted(stored.keys() - listed)
+        if key[1] == noun and noun in project.sections[key[0]] and key[1:] != ("agent", "default")
     ]
-    refuse([*_conflicts(manifest.items, stored, (listed | stored.keys()).difference(pruned))])
-    puts = [_put(item, stored.get((item.org, item.noun, item.id))) for item in manifest.items]
-    return puts + [Change(*key, "delete") for key in pruned]
 
 
-def dangling(changes: list[Change], stored: Stored) -> Iterator[Found]:
-    """Jobs that come after one that does not exist. That is allowed, but is mostly a typo."""
-    jobs = {(org, name): True for org, noun, name in stored if noun == "job"}
-    jobs |= {(each.org, each.id): bool(each.item) for each in changes if each.noun == "job"}
-    for item in (change.item for change in changes if change.item):
-        for name, field in item.needs:
-            if field == "after_any" and not jobs.get((item.org, name)):
-                yield item.mistake((field,), f"there is no job {name!r} to come after")
+def plan(items: list[Item], stored: Stored | None, pruned: list[Key]) -> list[PlannedChange]:
+    """The puts and then the deletions."""
+    if stored is None:
+        return [PlannedChange(*item.key, "save", item=item) for item in items]
+    puts = [_put(item, stored.get(item.key)) for item in items]
+    return puts + [PlannedChange(*key, "delete") for key in pruned]
 
 
-def _conflicts(
-    items: list[Item], stored: Stored, kept: set[tuple[str, str, str]]
-) -> Iterator[Found]:
-    hints_left = MAX_MISTAKES_SHOWN
+def conflicts(items: list[Item], stored: Stored, pruned: list[Key]) -> Iterator[Finding]:
+    """The puts that the scheduler would reject: a changed kind, or an unknown agent or query."""
     for item in items:
-        was = stored.get((item.org, item.noun, item.id))
+        was = stored.get(item.key)
         if item.noun == "job" and was and was["kind"] != item.body["kind"]:
             reason = f"is {was['kind']}, and cannot change: delete the job, or use another id"
-            yield item.mistake(("kind",), reason)
-        for field, noun in _REFERENCES.get(item.noun, {}).items():
-            name = item.body.get(field)
-            if name is None or (item.org, noun, name) in kept:
-                continue
-            reason = f"there is no {noun} {name!r} in org {item.org}"
-            if (item.org, noun, name) in stored:
-                reason = f"--prune would delete the {noun} {name!r}, which the file leaves out"
-            elif hints_left:
-                hints_left -= 1
-                known = [key[2] for key in kept if key[:2] == (item.org, noun)]
-                if close := get_close_matches(name, known, n=1):
-                    reason += f"; did you mean {close[0]!r}?"
-            yield item.mistake((field,), reason)
+            yield item.finding(("kind",), reason)
+    for noun in _REFERENCES:
+        yield from unknown_names(items, noun, stored, pruned)
 
 
-def _put(item: Item, was: dict[str, Any] | None) -> Change:
+def unknown_names(
+    items: list[Item], noun: str, stored: Stored, pruned: list[Key]
+) -> Iterator[Finding]:
+    """Each use of an agent, or of a query, that would not exist after the apply."""
+    kept = {key for key in (*(item.key for item in items), *stored) if key[1] == noun}
+    kept.difference_update(pruned)
+    hints_left = MAX_FINDINGS_SHOWN
+    for item in items:
+        field = _REFERENCES[noun].get(item.noun)
+        name = field and item.body.get(field)
+        if not (field and name) or (item.org, noun, name) in kept:
+            continue
+        if (noun, name) == ("agent", "default"):
+            continue
+        reason = f"there is no {noun} {name!r} in org {item.org}"
+        if (item.org, noun, name) in stored:
+            reason = f"--prune would delete the {noun} {name!r}, which the files leave out"
+        elif hints_left:
+            hints_left -= 1
+            reason += did_you_mean(name, sorted(key[2] for key in kept if key[0] == item.org))
+        yield item.finding((field,), reason)
+
+
+def _put(item: Item, was: dict[str, Any] | None) -> PlannedChange:
     if was is None:
-        return Change(item.org, item.noun, item.id, "create", item=item)
+        return PlannedChange(item.org, item.noun, item.id, "create", item=item)
     if item.noun == "job":
         new = item.body
-        old = {key: value for key, value in was["definition"].items() if key not in _STICKY}
-        old |= {key: None if new[key] is None else was[key] for key in _STICKY if key in new}
+        old = {key: value for key, value in was["definition"].items() if key not in _KEPT_IF_ABSENT}
+        old |= {
+            key: None if new[key] is None else was[key] for key in _KEPT_IF_ABSENT if key in new
+        }
         names = [*(new | old)]
     else:
-        new, old = _spelt_out(item), was
+        new, old = _as_its_view_shows_it(item), was
         names = [name for name in new if name != "id"]
     absent = object()
     fields = tuple(name for name in names if new.get(name, absent) != old.get(name, absent))
-    return Change(item.org, item.noun, item.id, "update" if fields else "unchanged", fields, item)
+    return PlannedChange(
+        item.org, item.noun, item.id, "update" if fields else "unchanged", fields, item
+    )
 
 
-def _spelt_out(item: Item) -> dict[str, Any]:
-    """The item as its view would show it."""
+def _as_its_view_shows_it(item: Item) -> dict[str, Any]:
     if item.noun == "settings":
         return SettingsChange.model_validate(item.body).model_dump(exclude_unset=True)
     model = AgentDefinition if item.noun == "agent" else QueryDefinition

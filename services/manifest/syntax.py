@@ -1,15 +1,27 @@
 """What the JSON and YAML readers share."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 # Deeper than any command can be, and far from Python's own limit.
 MAX_DEPTH = 64
 
 # The keys and indexes that lead to a value.
 Steps = tuple[str | int, ...]
-# A document's value, and how to find the line of a part of it.
-Parsed = tuple[Any, Callable[[Steps], int]]
+
+
+class Written(NamedTuple):
+    """A value as it stands in the file, kept where parsing loses something that can matter.
+
+    That is the spelling of a number or a boolean (`0.30`), and the line breaks of folded text.
+    """
+
+    text: str
+    line: int
+
+
+# A document's value, and for a path in it, how to find the line and what was written.
+Parsed = tuple[Any, Callable[[Steps], int], Callable[[Steps], Written | None]]
 
 
 class BadSyntax(Exception):
@@ -23,8 +35,8 @@ def repeated_key(key: object, line: int, first_line: int) -> tuple[int, str]:
     return line, f"{str(key)[:100]}: duplicate key; the first is on line {first_line}"
 
 
-def pasted(line: str) -> str | None:
-    """What copying from a page or a chat left in a line that does not parse."""
+def paste_hint(line: str) -> str | None:
+    """How to mend a line that does not parse because it was copied from a page or a chat."""
     if line.startswith("```"):
         return "remove the ``` lines around the text"
     return "replace the no-break space (U+00A0) with a plain one" if "\xa0" in line else None

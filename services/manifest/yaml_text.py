@@ -1,17 +1,18 @@
 """YAML 1.2's core schema, built from libyaml's events.
 
 PyYAML's own loaders follow YAML 1.1, where `22:00` is 1320 and `no` is false, and they keep the
-last of two equal keys without a word.
+last of two equal keys without a word. ruamel.yaml knows lines, but only in its pure-Python mode,
+which is about 30 times slower, and it too reads `2027-01-31` and `1_000` as other than text.
 """
 
 import math
 import re
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
-from .syntax import MAX_DEPTH, BadSyntax, Parsed, Steps, pasted, repeated_key, too_deep
+from .syntax import MAX_DEPTH, BadSyntax, Parsed, Steps, Written, paste_hint, repeated_key, too_deep
 
 # Aliases of aliases can stand for billions of values in a few lines.
 MAX_ALIASED_CHARACTERS = 256 * 1024 * 1024
@@ -40,11 +41,21 @@ def parse_yaml(text: str) -> list[Parsed]:
         raise BadSyntax((line, f"not valid YAML: {error.reason}")) from None
 
 
+class _WithSource(NamedTuple):
+    """A scalar on its way to the mapping or list that holds it."""
+
+    value: Any
+    written: Written
+
+
 class _Builder:
     def __init__(self, text: str) -> None:
+        self._text = text
         self._next: Any = yaml.CBaseLoader(text.encode(errors="surrogatepass")).get_event
         # By the id of a mapping or list: it, kept alive, and the line of each key or item.
         self._lines: dict[int, tuple[object, dict[Any, int]]] = {}
+        # By the id of a mapping or list, and the key or index.
+        self._written: dict[tuple[int, str | int], Written] = {}
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._characters = self._aliased = 0
         self._problems: list[tuple[int, str]] = []
@@ -54,7 +65,9 @@ class _Builder:
         while type(event := self._next()) is not yaml.StreamEndEvent:
             if type(event) is yaml.DocumentStartEvent:
                 value = self._value(root := self._next(), 0)
-                found.append((value, partial(self._line_of, value, _line(root))))
+                value = value.value if type(value) is _WithSource else value
+                line_of = partial(self._line_of, value, _line(root))
+                found.append((value, line_of, partial(self._written_at, value)))
         if self._problems:
             raise BadSyntax(*sorted(self._problems))
         return found
@@ -66,6 +79,17 @@ class _Builder:
                 break
             value, line = value[step], lines[step]
         return line
+
+    def _written_at(self, value: Any, path: Steps) -> Written | None:
+        for step in path[:-1]:
+            value = value[step]
+        return self._written.get((id(value), path[-1]))
+
+    def _held(self, holder: object, step: str | int, value: Any) -> Any:
+        if type(value) is not _WithSource:
+            return value
+        self._written[id(holder), step] = value.written
+        return value.value
 
     def _value(self, event: Any, depth: int) -> Any:
         kind, before = type(event), self._characters
@@ -100,21 +124,28 @@ class _Builder:
         return value
 
     def _scalar(self, event: Any) -> Any:
+        start, end = event.start_mark, event.end_mark
+        if start.line != end.line and event.style != "|" and "--" in event.value:
+            source = self._text[start.index : end.index]
+            return _WithSource(event.value, Written(source, _line(event)))
         if event.tag in ("!", _CORE + "str") or (event.style and event.tag is None):
             return event.value
         try:
-            return _resolve(event.value)
+            value = _resolve(event.value)
         except ValueError:
             reason = f"{event.value[:40]} is not a number that JSON can hold; put it in quotes"
             self._problems.append((_line(event), reason))
             return None
+        if isinstance(value, int | float) and str(value).lower() != event.value:
+            return _WithSource(value, Written(event.value, _line(event)))
+        return value
 
     def _list(self, depth: int) -> list[Any]:
         items: list[Any] = []
         lines = {}
         while type(event := self._next()) is not yaml.SequenceEndEvent:
             lines[len(items)] = _line(event)
-            items.append(self._value(event, depth))
+            items.append(self._held(items, len(items), self._value(event, depth)))
         self._lines[id(items)] = items, lines
         return items
 
@@ -135,11 +166,13 @@ class _Builder:
             elif key in mapping:
                 self._problems.append(repeated_key(key, line, lines[key]))
             else:
-                mapping[key], lines[key] = value, line
+                mapping[key], lines[key] = self._held(mapping, key, value), line
         for base in merged:
             for key, line in self._lines[id(base)][1].items():
                 if key not in mapping:
                     mapping[key], lines[key] = base[key], line
+                    if written := self._written.get((id(base), key)):
+                        self._written[id(mapping), key] = written
         self._lines[id(mapping)] = mapping, lines
         return mapping
 
@@ -168,12 +201,14 @@ def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[int, str]:
     reason = f"not valid YAML: {error.problem}"
     if "nesting depth" in reason:
         return too_deep(number + 1).problems[0]
-    # A key with a no-break space after it runs on into the next line, where the error is noticed.
+    # A no-break space after a key joins it to the next line, so the parser fails one line late.
     for suspect in (number, max(0, number - 1)):
-        if hint := pasted(lines[suspect]):
+        if hint := paste_hint(lines[suspect]):
             return suspect + 1, f"{reason}; {hint}"
     if match := _NEEDS_QUOTES.search(lines[number]):
         reason = f"a value that starts with {match[1]} must be in quotes"
+    elif "${" in lines[number] and error.context and "flow" in error.context:
+        reason = "inside { } or [ ], a value that holds ${ } must be in quotes"
     elif "\t" in lines[number].removesuffix(lines[number].lstrip()):
         reason = "YAML is indented with spaces, and this line has a tab"
     elif "mapping values are not allowed" in reason:

@@ -52,7 +52,7 @@ def test_a_passing_cycle_through_a_job_outside_the_file_is_no_obstacle(ontick):
 def test_a_lasting_cycle_through_a_job_outside_the_file_is_rejected(ontick):
     ontick.apply(task("x"), task("out", after_any="x"))
     done = ontick.apply(task("x", after_any="out"), status=1)
-    assert done.err.startswith("f.yaml:2: job x: after_any: it makes a cycle")
+    assert done.err.startswith("f.yaml:2: job x: after_any: makes a cycle: x after out after x")
 
 
 def test_one_mistake_sends_nothing(ontick):
@@ -78,7 +78,7 @@ def test_jobs_that_are_saved_but_will_not_run_get_a_warning(ontick):
     broken = {"id": "d", "kind": "dataset", "sql": "select 1; select 2"}
     first, second = ontick.apply(task("t", after_any="typo"), broken).err.splitlines()
     assert first == "warning: f.yaml:2: job t: after_any: there is no job 'typo' to come after"
-    assert second.startswith("warning: f.yaml:3: job d: will not run: ")
+    assert second.startswith("warning: f.yaml:3: job d: sql: must be one query, not 2")
 
 
 def test_a_dry_run_says_what_a_prune_then_does(ontick):

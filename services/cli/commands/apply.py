@@ -1,21 +1,22 @@
-"""`ontick apply`: saves what a file defines."""
+"""`ontick apply`: saves what a project's files define."""
 
 import asyncio
 import gc
 from argparse import ArgumentParser, Namespace
 
 from ..options import add_sending
+from ..project_options import add_project
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="JSON or YAML; - is standard input")
+    add_project(parser)
     parser.add_argument(
-        "--dry-run", action="store_true", help="check the file and say what would change"
+        "--dry-run", action="store_true", help="check the files and say what would change"
     )
     parser.add_argument(
         "--prune",
         action="store_true",
-        help="also delete the jobs, queries and agents that the file's lists leave out",
+        help="also delete the jobs, queries and agents that the files' lists leave out",
     )
     add_sending(parser)
 
@@ -23,10 +24,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from ..applying import apply, read
 
-    # A big file makes millions of objects that live to the end, and looking them over is wasted.
+    # A big file makes millions of objects that all live to the end, so collecting is wasted time.
     gc.disable()
     try:
-        # Read outside the event loop, which would hold up a Ctrl-C until the file was done.
+        # The files are read before the event loop starts, because it would delay a Ctrl-C.
         return asyncio.run(apply(args, *read(args)))
     finally:
         gc.enable()

@@ -4,11 +4,11 @@ import asyncio
 from argparse import ArgumentParser, Namespace
 
 from ....events.times import FOREVER
-from ..options import add_starting, moment, settings_of
+from ..options import add_starting, count, moment, settings_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("job", metavar="JOB", help="a quality, report or task job's id")
+    parser.add_argument("job", metavar="JOB", help="the job's id")
     parser.add_argument(
         "--from", dest="start", type=moment, required=True, metavar="TIME", help="the first time"
     )
@@ -19,6 +19,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="TIME",
         help="the last time; a bare date includes that day (default: now)",
     )
+    parser.add_argument(
+        "--parallel", type=count, metavar="N", help="how many dates run at once (default: 1)"
+    )
     add_starting(parser)
 
 
@@ -26,10 +29,12 @@ def run(args: Namespace) -> int:
     from ..sending import start_runs
 
     command = {"type": "job.backfill", "job_id": args.job, "from": args.start, "to": args.to}
+    if args.parallel:
+        command["parallel"] = args.parallel
     return asyncio.run(start_runs(args, settings_of(args), command))
 
 
 def _as_written(text: str) -> str:
-    """Checked, but left as text: a bare date means more here than its midnight."""
+    """Checked, but left as text: here a bare date means that whole day, not its midnight."""
     moment(text)
     return text

@@ -6,12 +6,17 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from ....infra.errors import OntickError
-from ...manifest import load
+from ....infra.settings import Settings
+from ...manifest.dependencies import link
+from ...manifest.items import refuse
+from ...manifest.project import read_project
 from ...simulator.forecast import MAX_HOURS, Forecast, ForecastRun, forecast_org
 from ...simulator.forecast.records import Change, Difference
 from ...simulator.workers import Behaviour
+from ..applying import stored_if_known
 from ..options import add_limit, add_reading, settings_of
 from ..output import cell, counted, print_json, print_table, say, shorten, warn
+from ..project_options import add_variables
 from ..run_text import duration
 
 Row = TypeVar("Row")
@@ -22,8 +27,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--hours", type=hours, default=24, metavar="N", help="how far to look (default: 24)"
     )
     parser.add_argument(
-        "--with", dest="file", metavar="FILE", help="show what applying this file would change"
+        "--with",
+        dest="file",
+        metavar="PATH",
+        help="show what applying a file or folder would change",
     )
+    add_variables(parser)
     parser.add_argument("--actor", help="who would apply it (default: ONTICK_ACTOR, else 'admin')")
     add_limit(parser, 100)
     add_reading(parser)
@@ -37,7 +46,7 @@ def hours(text: str) -> float:
 
 def run(args: Namespace) -> int:
     settings = settings_of(args)
-    proposed = None if args.file is None else _proposed(args.file, settings.org)
+    proposed = None if args.file is None else _proposed(args, settings)
     forecast = asyncio.run(forecast_org(settings, settings.org, args.hours, proposed))
     limit = None if args.all else args.limit
     if args.json:
@@ -52,8 +61,13 @@ def run(args: Namespace) -> int:
     return 1 if forecast.difference and forecast.difference.rejected else 0
 
 
-def _proposed(file: str, org: str) -> list[dict[str, Any]]:
-    commands = load(file, org=org)
+def _proposed(args: Namespace, settings: Settings) -> list[dict[str, Any]]:
+    file, org = args.file, settings.org
+    project = read_project([file], org=org, var_files=args.var_file, variables=dict(args.var))
+    stored = asyncio.run(stored_if_known(settings, project))
+    linked = link(project.items, stored or {})
+    refuse(linked.mistakes)
+    commands = [item.command for item in linked.items]
     ours = [command for command in commands if command["org"] == org]
     if others := ", ".join(sorted({command["org"] for command in commands} - {org})):
         if not ours:

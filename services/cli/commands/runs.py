@@ -1,19 +1,21 @@
-"""`ontick runs`: lists runs, newest first."""
+"""`ontick runs`: lists runs, newest first, and a pipeline's steps."""
 
 import asyncio
 from argparse import ArgumentParser, Namespace
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from ....events.records import Status
 from ..options import add_limit, add_reading, settings_of
 from ..output import print_json, print_table, say, warn
-from ..run_text import detail, duration
+from ..run_text import detail, duration, run_dates
 
 _COLUMNS = ("run", "job", "status", "trigger", "run date", "started (UTC)", "took", "detail")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("job", nargs="?", metavar="JOB", help="only this job's")
+    parser.add_argument(
+        "job", nargs="?", metavar="JOB_OR_RUN", help="only this job's, or this run and its steps"
+    )
     parser.add_argument(
         "--status", choices=get_args(Status), metavar="STATUS", help=", ".join(get_args(Status))
     )
@@ -21,13 +23,23 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_reading(parser)
 
 
+class _Listing(NamedTuple):
+    org: str
+    runs: list[dict[str, Any]]
+    # The steps of the run that was named, or of the named pipeline's newest run that has any.
+    steps: list[dict[str, Any]]
+    is_one_run: bool
+
+
 def run(args: Namespace) -> int:
     limit = None if args.all else args.limit
-    org, runs = asyncio.run(_read(args, limit and limit + 1))
+    org, runs, steps, is_one_run = asyncio.run(_read(args, limit and limit + 1))
     if args.json:
-        print_json(runs[:limit])
+        print_json([*runs, *steps] if is_one_run else runs[:limit])
     elif runs:
         print_table(_COLUMNS, map(_row, runs[:limit]))
+        if steps:
+            _print_steps(steps, None if is_one_run else limit)
     else:
         which = f"{args.status} runs" if args.status else "runs"
         say(f"No {which} of {args.job}." if args.job else f"No {which} in org {org}.")
@@ -36,25 +48,54 @@ def run(args: Namespace) -> int:
     return 0
 
 
-async def _read(args: Namespace, limit: int | None) -> tuple[str, list[dict[str, Any]]]:
+async def _read(args: Namespace, limit: int | None) -> _Listing:
     from ....projections import reads
     from ..reading import fresh_database, no_such_job
 
     settings = settings_of(args)
-    org, job = settings.org, args.job
+    org, name, is_one_run = settings.org, args.job, False
     async with fresh_database(settings) as connection:
-        runs = await reads.runs(connection, org, job_id=job, status=args.status, limit=limit)
+        runs = await reads.runs(connection, org, job_id=name, status=args.status, limit=limit)
         # A deleted job still has its changes, and its history.
-        if job and not runs and not await reads.journal(connection, "job_changes", org, job_id=job):
-            raise await no_such_job(connection, org, job)
-    return org, runs
+        if name and not (runs or await reads.journal(connection, "job_changes", org, job_id=name)):
+            if (named := await reads.run(connection, org, name)) is None:
+                raise await no_such_job(connection, org, name)
+            runs, is_one_run = [named], True
+        started = (run for run in runs if name and run["kind"] == "pipeline" and run["started_at"])
+        newest = next(started, None)
+        steps = await reads.steps(connection, org, newest["run_id"]) if newest else []
+    if is_one_run and args.status:
+        steps = [step for step in steps if step["status"] == args.status]
+    return _Listing(org, runs, steps, is_one_run)
+
+
+def _print_steps(steps: list[dict[str, Any]], limit: int | None) -> None:
+    run_id = steps[0]["pipeline_run_id"]
+    say(f"\nThe steps of run {run_id}:")
+    print_table(
+        ("run", "step", "status", "started (UTC)", "took", "detail"),
+        (
+            [
+                *(step[column] for column in ("run_id", "job_id", "status", "started_at")),
+                duration(step["duration_seconds"]),
+                detail(step),
+            ]
+            for step in steps[:limit]
+        ),
+    )
+    if limit and len(steps) > limit:
+        warn(f"These are the first {limit:,} of {len(steps):,}; `ontick runs {run_id}` shows all.")
 
 
 def _row(run: dict[str, Any]) -> list[object]:
+    origin = (
+        f"step of {run['pipeline_run_id']}" if run["pipeline_run_id"] else None,
+        f"rerun of {run['rerun_of']}" if run["rerun_of"] else None,
+    )
     return [
         *(run[column] for column in ("run_id", "job_id", "status", "trigger")),
-        f"{run['run_date']:%Y-%m-%d %H:%M}".removesuffix(" 00:00"),
+        run_dates(run["run_date"]),
         run["started_at"],
         duration(run["duration_seconds"]),
-        detail(run),
+        "; ".join(filter(None, (detail(run), *origin))),
     ]

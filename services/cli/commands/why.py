@@ -1,4 +1,4 @@
-"""`ontick why`: says what became of a job's occurrence, and what happens next."""
+"""`ontick why`: says what became of a job's occurrence or of a run, and what happens next."""
 
 import asyncio
 from argparse import ArgumentParser, Namespace
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("job", metavar="JOB", help="a job's id")
+    parser.add_argument("job", metavar="JOB_OR_RUN", help="a job's id, or a run's")
     parser.add_argument(
         "--at",
         type=moment,

@@ -1,0 +1,157 @@
+"""Finds what the scheduler would save without complaint, but would then not run as meant."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ...events.jobs import (
+    DatagroupJob,
+    DatasetJob,
+    GraphJob,
+    Job,
+    ModelJob,
+    ReportJob,
+    SavedOrInline,
+)
+from ...events.mistakes import did_you_mean
+from ...events.sql import query_error
+from ...infra.settings import Settings
+from .dependencies import Linked, references
+from .inference import sql_of
+from .items import MAX_FINDINGS_SHOWN, Finding, Item, Stored
+from .plan import unknown_names
+from .project import Project
+from .sql_reads import Unparsable, tables_read
+from .syntax import Steps
+
+
+@dataclass
+class Review:
+    # `ontick check` fails on these. `apply` only warns, because the job may be added later, and
+    # the workers may have another ontick.toml.
+    faults: list[Finding] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
+
+
+def review(project: Project, linked: Linked, stored: Stored | None, settings: Settings) -> Review:
+    """`stored` is None if it is not known, and then the files are taken to be all there is."""
+    found = Review(warnings=[*project.warnings, *linked.warnings])
+    if stored is None:
+        found.faults += unknown_names(linked.items, "query", {}, [])
+        # Agents are often kept apart from a project, by whoever runs the workers.
+        found.warnings += unknown_names(linked.items, "agent", {}, [])
+    for item in linked.items:
+        if item.job:
+            _review_sql(item, item.job, found)
+        elif item.query:
+            found.warnings += _unparsable(item, ("sql",), item.query.sql)
+    found.faults += _unknown_jobs(linked)
+    found.faults += _unconfigured(linked.items, settings)
+    found.warnings += _unable_to_run(linked, stored or {})
+    return found
+
+
+def _review_sql(item: Item, job: Job, found: Review) -> None:
+    for path, sql in sql_of(job):
+        if isinstance(job, DatasetJob | ModelJob | GraphJob) and (error := query_error(sql)):
+            reason = f"{error}, so the job will not run{_syntax_hint(sql)}"
+            found.faults.append(item.finding(path, reason, line=_error_line(item, path, sql)))
+        else:
+            found.warnings += _unparsable(item, path, sql)
+
+
+def _unparsable(item: Item, path: Steps, sql: str) -> Iterator[Finding]:
+    if isinstance(result := tables_read(sql), Unparsable):
+        reason = f"{result.reason}, so no needs are inferred from it{_syntax_hint(sql)}"
+        yield item.finding(path, reason, line=_error_line(item, path, sql))
+
+
+def _error_line(item: Item, path: Steps, sql: str) -> int | None:
+    """The line of a syntax error, if the SQL is a file of its own."""
+    result = tables_read(sql)
+    return result.line if isinstance(result, Unparsable) and path[0] in item.elsewhere else None
+
+
+def _syntax_hint(sql: str) -> str:
+    if sql.lstrip().startswith("```"):
+        return "; remove the ``` lines around the text"
+    if "{{" in sql or "{%" in sql:
+        return "; there are no {{ }} templates: write the table's name, or ${vars.NAME}"
+    return ""
+
+
+def _unknown_jobs(linked: Linked) -> Iterator[Finding]:
+    hints_left = MAX_FINDINGS_SHOWN
+    for item in linked.items:
+        jobs = linked.jobs.get(item.org, {})
+        for field_name, name in references(item.job) if item.job else ():
+            if name not in jobs:
+                hint = did_you_mean(name, jobs) if (hints_left := hints_left - 1) >= 0 else ""
+                purpose = " to come after" if field_name.startswith("after") else ""
+                yield item.finding((field_name,), f"there is no job {name!r}{purpose}{hint}")
+            elif field_name == "built_on" and jobs[name].kind != "model":
+                yield item.finding((field_name,), f"{name!r} is not a model, so this will not run")
+
+
+def _unconfigured(items: list[Item], settings: Settings) -> Iterator[Finding]:
+    """Each connection and destination that the settings lack, where it is first named."""
+    seen = set()
+    for item in items:
+        definition = item.job or item.query
+        names = {each: getattr(definition, each, None) for each in ("connection", "source")}
+        if isinstance(definition, ReportJob):
+            names["destination"] = definition.destination
+        if isinstance(definition, DatagroupJob) and not definition.sql:
+            continue
+        if isinstance(definition, SavedOrInline) and definition.sql:
+            names["connection"] = definition.connection or "default"
+        for field_name, name in names.items():
+            noun = "destination" if field_name == "destination" else "connection"
+            if name is None or (item.org, noun, name) in seen:
+                continue
+            seen.add((item.org, noun, name))
+            if getattr(settings, noun)(item.org, name) is None:
+                shared = getattr(settings, f"{noun}s")
+                if name in shared:
+                    reason = f"the {noun} {name!r} does not list {item.org} among its orgs"
+                elif settings.config is None:
+                    reason = f"there is no {noun} {name!r}, as there is no ontick.toml here"
+                else:
+                    hint = did_you_mean(name, shared)
+                    reason = f"there is no {noun} {name!r} in {settings.config}{hint}"
+                yield item.finding((field_name,), reason)
+
+
+def _unable_to_run(linked: Linked, stored: Stored) -> Iterator[Finding]:
+    """Drafts that have a schedule, and steps that are drafts or paused."""
+    own = {item.key: item for item in linked.items}
+
+    def is_off(org: str, job: Job, flag: str, default: bool) -> bool:
+        # A put that leaves the flag out keeps the stored one, which may be newer than its file.
+        given = getattr(job, flag) if (org, "job", job.id) in own else None
+        return not (
+            stored.get((org, "job", job.id), {}).get(flag, default) if given is None else given
+        )
+
+    def is_draft(org: str, job: Job) -> bool:
+        return isinstance(job, ModelJob) and is_off(org, job, "published", False)
+
+    advice = "add `published: true`"
+    for item in linked.items:
+        job = item.job
+        if isinstance(job, ModelJob) and (job.cron or job.full_cron) and is_draft(item.org, job):
+            yield item.finding(("published",), f"a draft does not fire on its schedule; {advice}")
+    for org, jobs in linked.jobs.items():
+        for pipeline in jobs.values():
+            for step in (jobs[name] for name in getattr(pipeline, "steps", ()) if name in jobs):
+                if is_draft(org, step):
+                    flag, state = "published", "a draft"
+                elif is_off(org, step, "active", True):
+                    flag, state = "active", "paused"
+                else:
+                    continue
+                reason = f"{step.id} is {state}, so it fails each scheduled run of {pipeline.id}"
+                reason += f"; {advice}" if flag == "published" else ""
+                if at_step := own.get((org, "job", step.id)):
+                    yield at_step.finding((flag,), reason)
+                elif at_pipeline := own.get((org, "job", pipeline.id)):
+                    yield at_pipeline.finding(("steps",), reason)
