@@ -17,6 +17,8 @@ def main():
     parser = ArgumentParser("python -m fault_rounds", description="Injects faults, then checks.")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, help="how many (default: one of each kind)")
+    parser.add_argument("--brokers", type=int, choices=(1, 3), default=3)
+    parser.add_argument("--only", action="append", metavar="KIND", help="repeatable")
     parser.add_argument("--gap", type=float, default=5, help="mean seconds between two faults")
     parser.add_argument("--keep", action="store_true", help="keep the logs of a clean round too")
     args = parser.parse_args()
@@ -25,7 +27,8 @@ def main():
 
     folder = Path(tempfile.mkdtemp(prefix=f"ontick-faults-{args.seed}-"))
     print(f"seed {args.seed}; logs and data are in {folder}")
-    played = asyncio.run(play(folder, seed=args.seed, faults=args.faults, gap_seconds=args.gap))
+    options = {name: getattr(args, name) for name in ("seed", "faults", "only", "brokers")}
+    played = asyncio.run(play(folder, gap_seconds=args.gap, **options))
     violations = played.violations + check(played.evidence)
     report(played)
     for violation in violations[:100]:

@@ -13,7 +13,7 @@ def check(evidence):
     runs = defaultdict(list)
     for record in evidence.topics["run-status"]:
         runs[record["run_id"]].append(record)
-    checks = (occurrences, attempts, commands, histories, notifications, log, database)
+    checks = (occurrences, attempts, commands, histories, notifications, log, database, partitions)
     return [f"{each.__name__}: {found}" for each in checks for found in each(evidence, runs)]
 
 
@@ -159,6 +159,20 @@ def database(evidence, runs):
     for view in live.keys() | evidence.rebuilt.keys():
         rebuilt = evidence.rebuilt.get(view, [])
         yield from _differences(f"{view}, live and rebuilt,", live.get(view, []), rebuilt)
+
+
+def partitions(evidence, runs):
+    """After the faults each can be read to its end, and has taken a run from command to success."""
+    working = {
+        last["_partition"]
+        for *_, last in runs.values()
+        if (last["job_id"], last["status"]) == ("gate", "succeeded")
+    }
+    for (topic, number), blocked in evidence.blocked.items():
+        if blocked:
+            yield f"a transaction hangs on partition {number} of {topic}"
+        if topic == "events" and number not in working:
+            yield f"partition {number} ran nothing after the faults"
 
 
 def _differences(what, ours, theirs):

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import psycopg
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, IsolationLevel, KafkaError, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec
 from psycopg.rows import dict_row
 
 TOPICS = ("events", "run-status", "results", "notifications", "dead-letters")
@@ -30,6 +31,8 @@ class Evidence:
     acknowledged: Counter
     # Every job was live at this moment, and saw a tick after it.
     cutoff: datetime
+    # For each of ontick's topics and partitions, whether a transaction keeps readers from its end.
+    blocked: dict[tuple[str, int], bool]
 
 
 def read_topic(bootstrap, topic, seconds=60):
@@ -62,6 +65,31 @@ def read_records(bootstrap, topic):
         json.loads(record.value()) | {"_partition": record.partition()}
         for record in read_topic(bootstrap, topic, seconds=300)
     ]
+
+
+def blocked_partitions(bootstrap, prefix, seconds=60):
+    admin = AdminClient({"bootstrap.servers": bootstrap, "log_level": 2})
+    latest = {
+        TopicPartition(name, number): OffsetSpec.latest()
+        for name, topic in admin.list_topics(timeout=20).topics.items()
+        for number in topic.partitions
+        if name.startswith(prefix)
+    }
+
+    def ends(level):
+        answers = admin.list_offsets(latest, isolation_level=level, request_timeout=60)
+        return {
+            (place.topic.removeprefix(f"{prefix}."), place.partition): answer.result().offset
+            for place, answer in answers.items()
+        }
+
+    written, deadline = ends(IsolationLevel.READ_UNCOMMITTED), time.monotonic() + seconds
+    while True:
+        readable = ends(IsolationLevel.READ_COMMITTED)
+        blocked = {place: readable[place] < end for place, end in written.items()}
+        if not any(blocked.values()) or time.monotonic() > deadline:
+            return blocked
+        time.sleep(0.5)
 
 
 def read_views(url):

@@ -29,33 +29,37 @@ class Round:
     recoveries: dict[str, int]
 
 
-async def play(folder, *, seed, faults=None, brokers=3, gap_seconds=5.0, say=print):
-    """With no number of `faults`, it injects one of each kind."""
+async def play(
+    folder, *, seed, faults=None, only=(), brokers=3, replicas=REPLICAS, gap_seconds=5.0, say=print
+):
+    """With no number of `faults`, it injects one of each kind, or of the kinds in `only`."""
     began = time.monotonic()
 
     def tell(text):
         say(f"{time.strftime('%H:%M:%S', time.gmtime())} {time.monotonic() - began:5.0f} s  {text}")
 
-    async with open_world(folder, brokers) as world:
+    async with open_world(folder, brokers, replicas) as world:
         load = Load(world.cluster.address, world.stack.prefix, Random(f"{seed} load"))
         load.define()
         await _answered(world, load)
         loading = asyncio.create_task(load.run())
         await until(lambda: "snapshot written" in _logs(world), SETTLE_SECONDS, 1)
         tell("under load")
-        done = await _inject(world, Random(f"{seed} faults"), faults, gap_seconds, tell)
+        kinds = Injections(world).deck()
+        kinds = {name: kinds[name] for name in only or kinds}
+        done = await _inject(kinds, Random(f"{seed} faults"), faults, gap_seconds, tell)
         loading.cancel()
         tell("calm")
         cutoff = await _wind_down(world, load)
         tell("filling every slot")
-        await _fill_every_slot(world, load)
+        await _fill_every_slot(world, load, replicas["worker"])
         tell("reading the evidence")
         found = await asyncio.to_thread(_gather, world, load, cutoff)
         return Round(found, done, world.violations, _recoveries(world))
 
 
-async def _inject(world, random, total, gap_seconds, tell):
-    kinds, done = Injections(world).deck(), Counter()
+async def _inject(kinds, random, total, gap_seconds, tell):
+    done = Counter()
     cards = [name for name, (_, copies) in kinds.items() for _ in range(copies if total else 1)]
 
     async def inject(number, name, own_random):
@@ -100,8 +104,9 @@ async def _wind_down(world, load):
     return cutoff
 
 
-async def _fill_every_slot(world, load):
-    slots = REPLICAS["worker"] * SLOTS
+async def _fill_every_slot(world, load, workers):
+    """The orgs cover every partition, so this also shows that each partition still works."""
+    slots = workers * SLOTS
     gate = {"kind": "task", "handler": "gate", "overlap": "allow"}
     for org in ORGS:
         load.send("job.put", org, job=gate | {"id": "gate"})
@@ -113,8 +118,8 @@ async def _fill_every_slot(world, load):
     await _expect(world, "every slot in use at once", busy, slots * len(ORGS))
     (world.stack.dir / "open").touch()
     await _expect(world, "an empty queue", "select count(*) from ontick.run_queue", 0)
-    workers = "select count(*) from ontick.workers"
-    await _expect(world, "only the living workers", workers, REPLICAS["worker"] * len(ORGS))
+    listed = "select count(*) from ontick.workers"
+    await _expect(world, "only the living workers", listed, workers * len(ORGS))
 
 
 async def _answered(world, load):
@@ -158,6 +163,7 @@ def _gather(world, load, cutoff):
         sent=load.sent,
         acknowledged=load.acknowledged,
         cutoff=cutoff,
+        blocked=evidence.blocked_partitions(world.cluster.address, stack.prefix),
     )
 
 
@@ -173,6 +179,7 @@ def _recoveries(world):
         "snapshots passed over": "passing over a snapshot",
         "partitions reloaded after an error": "reloading the partition",
         "dismissals of a living worker": "declared lost",
+        "hung transactions ended, by partition": "left hanging",
         "starts of a projector's lease": " projecting ",
     }
     counts = {name: logs.count(sign) for name, sign in signs.items()}

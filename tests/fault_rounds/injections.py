@@ -5,46 +5,46 @@ import signal
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-import psutil
 from confluent_kafka import KafkaException
 from fault_rounds import snapshots
+from fault_rounds.kafka_faults import KafkaFaults
 from fault_rounds.proxy import Trap
-from fault_rounds.world import REPLICAS, family
+from fault_rounds.world import ROLES, family, freeze_server, signal_all
 
 from support.stack import until
 
 # Past the scheduler's 6 s session and 10 s transaction, the projector's lease, and a worker's 30 s.
 FREEZE_SECONDS = {"scheduler": (12, 36), "projector": (20, 36), "worker": (36, 45)}
 EXIT_SECONDS = 240
-EXECUTIONS_BETWEEN_OUTAGES = 50
 
 
 class Injections:
     def __init__(self, world):
         self._world = world
-        self._kafka, self._postgres = asyncio.Lock(), asyncio.Lock()
-        self._executions_at_outage = 0
+        self._kafka, self._postgres = KafkaFaults(world), asyncio.Lock()
 
     def deck(self):
         """Each kind of fault, and how many of it a shuffled deck holds."""
         kinds = {}
-        for role in REPLICAS:
+        for role in ROLES:
             kinds[f"kill {role}"] = (partial(self._kill, role), 2 if role == "projector" else 4)
             kinds[f"freeze {role}"] = (partial(self._freeze, role), 2)
             kinds[f"add {role}"] = (partial(self._add, role), 2 if role == "scheduler" else 1)
             kinds[f"remove {role}"] = (partial(self._remove, role), 1)
-        if len(self._world.cluster.nodes) > 1:
-            kinds["kill one broker"] = (partial(self._kill_brokers, 1), 1)
-        return kinds | {
-            "kill Kafka": (partial(self._kill_brokers, None), 1),
-            "freeze a broker": (self._freeze_broker, 1),
-            "kill PostgreSQL": (self._kill_postgres, 2),
-            "freeze PostgreSQL": (self._freeze_postgres, 1),
-            "delay a commit": (partial(self._hold_commit, False), 5),
-            "delay a commit's answer": (partial(self._hold_commit, True), 3),
-            "corrupt snapshots": (self._corrupt_snapshots, 1),
-            "delete snapshots": (self._delete_snapshots, 1),
-        }
+            if role != "projector":
+                kinds[f"cut off {role}"] = (partial(self._cut_off, role), 2)
+        return (
+            kinds
+            | self._kafka.deck()
+            | {
+                "kill PostgreSQL": (self._kill_postgres, 2),
+                "freeze PostgreSQL": (self._freeze_postgres, 1),
+                "delay a commit": (partial(self._hold_commit, False), 5),
+                "delay a commit's answer": (partial(self._hold_commit, True), 3),
+                "corrupt snapshots": (self._corrupt_snapshots, 1),
+                "delete snapshots": (self._delete_snapshots, 1),
+            }
+        )
 
     @asynccontextmanager
     async def _replica(self, role, random):
@@ -61,15 +61,6 @@ class Injections:
         finally:
             replica.taken = False
 
-    @asynccontextmanager
-    async def _kafka_at_work(self):
-        """Runs must flow between two outages, or the second would interrupt nothing."""
-        async with self._kafka:
-            wanted = self._executions_at_outage + EXECUTIONS_BETWEEN_OUTAGES
-            await until(lambda: self._world.executions >= wanted, timeout=600, interval=0.5)
-            yield
-            self._executions_at_outage = self._world.executions
-
     async def _kill(self, role, random):
         async with self._replica(role, random) as replica:
             victim = replica.process
@@ -83,6 +74,13 @@ class Injections:
             replica.process.send_signal(signal.SIGSTOP)
             await asyncio.sleep(seconds := random.uniform(*FREEZE_SECONDS[role]))
             replica.process.send_signal(signal.SIGCONT)
+        return f"{replica.process.name}, {seconds:.0f} s"
+
+    async def _cut_off(self, role, random):
+        """It runs on, believing that it still has its partitions or its runs."""
+        async with self._replica(role, random) as replica:
+            with self._world.network.split(lambda link: link.comes_from(replica.process.pid)):
+                await asyncio.sleep(seconds := random.uniform(*FREEZE_SECONDS[role]))
         return f"{replica.process.name}, {seconds:.0f} s"
 
     async def _add(self, role, random):
@@ -113,25 +111,10 @@ class Injections:
         if process.returncode:
             self._world.note_exit(process)
 
-    async def _kill_brokers(self, count, random):
-        cluster = self._world.cluster
-        async with self._kafka_at_work():
-            victims = random.sample(cluster.nodes, count or len(cluster.nodes))
-            for node in victims:
-                node.kill()
-            await asyncio.sleep(seconds := random.uniform(1, 15))
-            await asyncio.to_thread(cluster.start)
-        return f"nodes {sorted(node.node_id for node in victims)}, down {seconds:.0f} s"
-
-    async def _freeze_broker(self, random):
-        async with self._kafka_at_work():
-            node = random.choice(self._world.cluster.nodes)
-            return f"node {node.node_id}, {await _freeze_server(node, random)}"
-
     async def _kill_postgres(self, random):
         postgres = self._world.postgres
         async with self._postgres:
-            _signal(family(postgres), signal.SIGKILL)
+            signal_all(family(postgres), signal.SIGKILL)
             postgres.kill()
             await asyncio.sleep(seconds := random.uniform(1, 12))
             await asyncio.to_thread(postgres.start)
@@ -139,16 +122,12 @@ class Injections:
 
     async def _freeze_postgres(self, random):
         async with self._postgres:
-            return await _freeze_server(self._world.postgres, random)
+            return await freeze_server(self._world.postgres, random)
 
     async def _hold_commit(self, answer, random):
         # On both sides of the transaction's time-out, and of the next owner's first commits.
         trap = Trap(random.uniform(*random.choice([(1, 9), (9, 13), (13, 22)])), answer)
-        self._world.traps.append(trap)
-        try:
-            await asyncio.wait_for(trap.sprung.wait(), 120)
-        except TimeoutError:
-            self._world.traps[:] = [each for each in self._world.traps if each is not trap]
+        if not await self._world.spring(trap):
             return None
         await asyncio.sleep(trap.seconds)
         return f"{trap.seconds:.0f} s"
@@ -163,7 +142,7 @@ class Injections:
     async def _damage(self, damage, how, random):
         """Then a scheduler is killed, so that someone has to restore from what is left."""
         world, damaged = self._world, 0
-        async with self._kafka, self._replica("scheduler", random) as replica:
+        async with self._kafka.lock, self._replica("scheduler", random) as replica:
             topic = f"{world.stack.prefix}.snapshots"
             with suppress(KafkaException, TimeoutError):
                 damaged = await asyncio.to_thread(damage, world.cluster.address, topic, how)
@@ -171,20 +150,3 @@ class Injections:
                 replica.process.kill()
                 replica.process = world.start("scheduler")
         return f"{how}, {damaged} partitions" if damaged else None
-
-
-async def _freeze_server(server, random):
-    _signal(family(server)[:1], signal.SIGSTOP)
-    members = family(server)
-    _signal(members, signal.SIGSTOP)
-    try:
-        await asyncio.sleep(seconds := random.uniform(12, 20))
-    finally:
-        _signal(members, signal.SIGCONT)
-    return f"{seconds:.0f} s"
-
-
-def _signal(processes, number):
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            process.send_signal(number)

@@ -1,4 +1,4 @@
-"""A short round with one fault of each kind, and proof that the checker can fail."""
+"""A short round, one with a fault of every kind, and proof that the checker can fail."""
 
 import asyncio
 import shutil
@@ -10,25 +10,49 @@ from fault_rounds.harness import play
 
 SEED = 1
 
-pytestmark = pytest.mark.timeout(1800)
+SHORT_ROUND = [
+    "crash Kafka in a transaction",
+    "cut off scheduler",
+    "kill scheduler",
+    "kill worker",
+    "kill projector",
+    "kill PostgreSQL",
+    "delay a commit",
+]
+
+pytestmark = [pytest.mark.server, pytest.mark.timeout(1800)]
 
 
-@pytest.fixture(scope="module")
-def played(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("faults")
+def play_in(folder, **options):
     print(f"seed {SEED}; the logs are in {folder}")
-    made = asyncio.run(play(folder, seed=SEED, gap_seconds=1.5))
+    made = asyncio.run(play(folder, seed=SEED, **options))
     for data in [*folder.glob("kafka/*/data"), folder / "postgres/data"]:
         shutil.rmtree(data)
     return made
 
 
-def test_every_promise_holds_through_a_fault_of_each_kind(played):
+@pytest.fixture(scope="module")
+def played(tmp_path_factory):
+    replicas = {"scheduler": 2, "projector": 1, "worker": 2}
+    folder = tmp_path_factory.mktemp("faults")
+    return play_in(folder, only=SHORT_ROUND, brokers=1, replicas=replicas, gap_seconds=0.5)
+
+
+def test_every_promise_holds_through_a_short_round(played):
+    assert played.violations + check(played.evidence) == []
+    assert set(played.faults) == set(SHORT_ROUND)
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(3600)
+def test_every_promise_holds_through_a_fault_of_each_kind(tmp_path):
+    played = play_in(tmp_path, gap_seconds=1.5)
     assert played.violations + check(played.evidence) == []
     roles, harms = ("scheduler", "projector", "worker"), ("kill", "freeze", "add", "remove")
     assert {f"{harm} {role}" for harm in harms for role in roles} <= set(played.faults)
     assert {"kill Kafka", "kill one broker", "kill PostgreSQL"} <= set(played.faults)
     assert {"delay a commit", "corrupt snapshots", "delete snapshots"} <= set(played.faults)
+    assert {"fill a broker's disk", "cut a broker off from the others"} <= set(played.faults)
 
 
 def first(records, **equal):
@@ -74,6 +98,15 @@ def project_twice(evidence):
     evidence.live["job_changes"].append(evidence.live["job_changes"][0])
 
 
+def leave_a_transaction_open(evidence):
+    evidence.blocked["work", 0] = True
+
+
+def stop_a_partition(evidence):
+    statuses = evidence.topics["run-status"]
+    statuses[:] = [each for each in statuses if (each["job_id"], each["_partition"]) != ("gate", 1)]
+
+
 @pytest.mark.parametrize(
     ("tamper", "words"),
     [
@@ -86,6 +119,8 @@ def project_twice(evidence):
         (skip_a_seq, "has seq [1, 3"),
         (leave_a_run_open, "never ended"),
         (project_twice, "job_changes, live and rebuilt, differ"),
+        (leave_a_transaction_open, "hangs on partition 0 of work"),
+        (stop_a_partition, "partition 1 ran nothing"),
     ],
 )
 def test_the_checker_notices(played, tamper, words):
@@ -95,6 +130,7 @@ def test_the_checker_notices(played, tamper, words):
         topics={name: list(records) for name, records in found.topics.items()},
         live={name: list(rows) for name, rows in found.live.items()},
         marks=list(found.marks),
+        blocked=dict(found.blocked),
     )
     tamper(evidence)
     assert any(words in violation for violation in check(evidence))

@@ -2,24 +2,27 @@
 
 import asyncio
 import shutil
+import signal
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
-from fault_rounds.proxy import Proxy
+from fault_rounds.proxy import Network, Proxy
 
 from ontick.infra.local.broker import KafkaCluster
 from ontick.infra.local.child import Child
 from ontick.infra.local.database import Postgres
 from ontick.infra.local.ports import HOST
 from ontick.infra.topics import open_topics
-from support.stack import Stack, running
+from support.stack import Stack
 
-ORGS = [f"org{number}" for number in range(6)]
+# Between them, these hash to every partition.
+ORGS = [f"org{number}" for number in (0, 1, 2, 3, 4, 9)]
 PARTITIONS = 4
 SLOTS = 4
 REPLICAS = {"scheduler": 2, "projector": 2, "worker": 3}
+ROLES = tuple(REPLICAS)
 _STARTED = ("partitions assigned", "standing by", "worker ready")
 # On a busy machine the defaults have starved nodes hold one election after another, or give up.
 _PATIENCE = {
@@ -50,8 +53,8 @@ def _has_started(process):
 
 
 class World:
-    def __init__(self, cluster, postgres, stack, traps):
-        self.cluster, self.postgres, self.stack, self.traps = cluster, postgres, stack, traps
+    def __init__(self, cluster, postgres, stack, network):
+        self.cluster, self.postgres, self.stack, self.network = cluster, postgres, stack, network
         self.replicas = []
         self.violations = []
         self.failed_starts = 0
@@ -70,6 +73,15 @@ class World:
     def add(self, role):
         self.replicas.append(Replica(role, self.start(role)))
         return self.replicas[-1]
+
+    async def spring(self, trap):
+        """Sets the trap, and returns whether a commit came in time to be caught in it."""
+        self.network.traps.append(trap)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(trap.sprung.wait(), 120)
+        if not trap.sprung.is_set():
+            self.network.traps.remove(trap)
+        return trap.sprung.is_set()
 
     def note_exit(self, process):
         """Once a role has started it must ride out anything. Before that, it may give up."""
@@ -98,41 +110,78 @@ def family(process):
     return []
 
 
+def signal_all(processes, number):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
+
+
+async def freeze_server(server, random):
+    # The parent is stopped first, so that it starts no child that we would miss.
+    signal_all(family(server)[:1], signal.SIGSTOP)
+    members = family(server)
+    signal_all(members, signal.SIGSTOP)
+    try:
+        await asyncio.sleep(seconds := random.uniform(12, 20))
+    finally:
+        signal_all(members, signal.SIGCONT)
+    return f"{seconds:.0f} s"
+
+
 @asynccontextmanager
-async def open_world(folder, brokers):
-    traps = []
+async def open_world(folder, brokers, replicas):
+    network = Network()
     cluster, postgres = KafkaCluster(folder / "kafka", brokers), Postgres(folder / "postgres")
-    proxies = [Proxy(traps) for _ in cluster.nodes]
-    for node, proxy in zip(cluster.nodes, proxies, strict=True):
-        node.properties |= _PATIENCE | _listeners(node, proxy)
+    proxies = _put_behind_proxies(cluster, network)
+    for proxy in proxies:
         await proxy.start()
-    with running(*cluster.nodes, postgres):
-        proxied = ",".join(f"{HOST}:{proxy.port}" for proxy in proxies)
-        stack = Stack(proxied, postgres.url, folder / "work")
+    proxied = ",".join(f"{HOST}:{proxy.port}" for proxy in proxies if not proxy.internal)
+    stack = Stack(proxied, "", folder / "work")
+    world = World(cluster, postgres, stack, network)
+    supervisor = asyncio.create_task(world.supervise())
+    try:
+        # In threads, because the brokers reach each other through this loop's proxies.
+        await asyncio.gather(asyncio.to_thread(cluster.start), asyncio.to_thread(postgres.start))
+        stack.database_url = stack.env["ONTICK_DATABASE_URL"] = postgres.url
         stack.env |= {"ONTICK_PARTITIONS": str(PARTITIONS), "ONTICK_SNAPSHOT_EVENTS": "200"}
         stack.env["ONTICK_REPLICATION"] = str(brokers)
         shutil.copy(Path(__file__).with_name("handlers.py"), stack.dir)
-        world = World(cluster, postgres, stack, traps)
-        supervisor = asyncio.create_task(world.supervise())
-        try:
-            await open_topics(stack.settings)
-            for role, count in REPLICAS.items():
-                for _ in range(count):
-                    world.add(role)
-            yield world
-        finally:
-            supervisor.cancel()
-            stack.close()
-            for proxy in proxies:
-                await proxy.close()
+        await open_topics(stack.settings)
+        for role, count in replicas.items():
+            for _ in range(count):
+                world.add(role)
+        yield world
+    finally:
+        supervisor.cancel()
+        stack.close()
+        cluster.stop(0)
+        postgres.stop(10)
+        for proxy in proxies:
+            await proxy.close()
 
 
-def _listeners(node, proxy):
-    """ontick goes through the proxy. The other brokers, the load and the checker do not."""
-    direct, controller = f"CLIENT://{node.address}", f"CONTROLLER://{HOST}:{node.controller_port}"
-    names = ("CLIENT", "CONTROLLER", "PROXIED")
-    return {
-        "listeners": f"{direct},{controller},PROXIED://{HOST}:{proxy.broker_port}",
-        "advertised.listeners": f"{direct},PROXIED://{HOST}:{proxy.port}",
-        "listener.security.protocol.map": ",".join(f"{name}:PLAINTEXT" for name in names),
-    }
+def _put_behind_proxies(cluster, network):
+    """ontick and the other brokers go through proxies. The load and the checker do not."""
+    proxies, voters, several = [], [], len(cluster.nodes) > 1
+    for node in cluster.nodes:
+        own = {"PROXIED": Proxy(network, node)}
+        bound = {"CLIENT": node.port, "CONTROLLER": node.controller_port}
+        if several:
+            own |= {name: Proxy(network, node, internal=True) for name in ("BROKER", "CONTROLLER")}
+            node.properties |= _PATIENCE | {"inter.broker.listener.name": "BROKER"}
+        advertised = bound | {name: proxy.port for name, proxy in own.items()}
+        bound |= {name: proxy.broker_port for name, proxy in own.items()}
+        node.properties |= {
+            "listeners": _listeners(bound),
+            "advertised.listeners": _listeners(advertised),
+            "listener.security.protocol.map": ",".join(f"{name}:PLAINTEXT" for name in bound),
+        }
+        voters.append(f"{node.node_id}@{HOST}:{advertised['CONTROLLER']}")
+        proxies += own.values()
+    for node in cluster.nodes:
+        node.properties["controller.quorum.voters"] = ",".join(voters)
+    return proxies
+
+
+def _listeners(ports):
+    return ",".join(f"{name}://{HOST}:{port}" for name, port in ports.items())
