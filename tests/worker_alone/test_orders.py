@@ -20,7 +20,8 @@ async def obstacles(stack, scheduler, monkeypatch):
     """Starts a worker for two orgs, and gives what its /readyz would say."""
     monkeypatch.setattr(order_reader, "STALL_SECONDS", 1.5)
     monkeypatch.setattr(service, "HEARTBEAT_SECONDS", 0.2)
-    (stack.dir / "ontick.toml").write_text('[connections.default]\nurl = "duckdb:///:memory:"')
+    connection = '[connections.default]\nurl = "duckdb:///:memory:"\norgs = ["acme", "bolt"]'
+    (stack.dir / "ontick.toml").write_text(connection)
     life = Lifecycle()
     worker = asyncio.create_task(
         worker_role(WorkerOptions(orgs=["acme", "bolt"]))(stack.settings, life)
