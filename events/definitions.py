@@ -79,8 +79,6 @@ class Policy(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     steps: tuple[str, ...] = ()
     # The oldest version of the worker protocol that can run the definition.
     protocol: int = 1
-    # The table keeps what earlier runs wrote, so a run's dates decide which rows it replaces.
-    accumulates: bool = False
     # The table is replaced whole from SQL that uses the run's dates, so it holds one date only.
     holds_one_date: bool = False
 

@@ -10,8 +10,6 @@ from .times import parse_time
 
 ID = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 _ADDRESS = re.compile(r"[^\s@<>,;\"()\\]+@[^\s@<>,;\"()\\]+")
-# The placeholders for a run's dates, in SQL and in a report's subject.
-RUN_DATES = re.compile(r"\$\{(rd|rdEnd)\}")
 MAX_SECONDS = 10 * 366 * 86400
 
 

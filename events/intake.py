@@ -118,6 +118,11 @@ def _request(head: _Envelope, value: bytes) -> Request:
         command = _command(body)
     except Rejection as rejection:
         command = rejection.with_traceback(None)
+    except (RecursionError, msgspec.DecodeError, UnicodeDecodeError):
+        raise
+    except Exception as error:
+        # A bug in validation must not leave the sender with no answer.
+        command = Rejection("internal", clip(f"the scheduler failed to read this ({error!r})", 500))
     job = body.get("job")
     request = Request(
         # A command whose org is no id is answered in the default org.

@@ -1,7 +1,7 @@
 """Job definitions as users write them, one model for each kind."""
 
 from datetime import datetime
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
 
@@ -22,11 +22,8 @@ from .fields import (
 )
 from .graph import MAX_STEPS, upstream_of
 from .quality import Rule
-from .records import Kind
 
 MAX_BACK_RUNS = 1000
-DATED_KINDS = get_args(Kind)
-DATED_ONLY = ""
 
 Missed = Literal["once", "skip", "all"]
 Overlap = Literal["queue", "skip", "allow"]

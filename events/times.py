@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime, timedelta
 
+MILLISECOND = timedelta(milliseconds=1)
 SECOND = timedelta(seconds=1)
 MINUTE = timedelta(minutes=1)
 HOUR = timedelta(hours=1)

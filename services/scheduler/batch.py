@@ -18,9 +18,9 @@ from ...events.times import from_millis
 from ...events.work import AnyWorkerMessage, Provision, clip
 from ...infra.topics import Topics
 from .clock import LogClock
+from .core.fault import Fault
 from .core.output import Output
 from .core.partition import Partition
-from .core.step import Fault
 from .transaction import Record, Records
 
 log = logging.getLogger(__name__)
@@ -138,7 +138,7 @@ class CommandBatch:
             item.command = Rejection("internal", f"the scheduler failed on this command ({fault})")
             self._decide(item, record)
         else:
-            self._core.suspect(fault)
+            self._core.quarantine_later(fault)
             self._dead_letter(record, f"the scheduler failed on this record ({fault})")
 
     def _dead_letter(self, record: ConsumerRecord, reason: str) -> None:

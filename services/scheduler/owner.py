@@ -15,7 +15,7 @@ from ...infra.topics import Topics
 from . import metrics
 from .batch import KnownFaults
 from .command_buffer import CommandBuffer
-from .core.step import Fault
+from .core.fault import Fault
 from .ownership import Ownership
 from .restore import restore
 from .snapshotter import Snapshotter

@@ -54,7 +54,7 @@ class Ownership:
     async def begin(self) -> None:
         self.core.restart()
         for fault in self._faults.to_quarantine:
-            self.core.suspect(fault)
+            self.core.quarantine_later(fault)
         await self._check_for_loss()
         async with time_limit(self._settings, seconds=30):
             await self.clock.started.wait()
@@ -80,7 +80,7 @@ class Ownership:
             lost = CommandsLost(at=self.core.now, first_offset=first, next_offset=following)
             batch.out.entries.append(lost)
             self._lost = None
-        position_due = not self.core.blind and time.monotonic() >= self._position_due
+        position_due = not self.core.heartbeats_unknown and time.monotonic() >= self._position_due
         if position_due or not batch.empty:
             await self._commit(batch)
         else:
@@ -88,7 +88,7 @@ class Ownership:
 
     async def finish(self) -> None:
         """Records the last tick, so that the next owner knows when the outage began."""
-        if not self.core.blind:
+        if not self.core.heartbeats_unknown:
             await self._commit(self._batch())
 
     def unready_reason(self) -> str | None:
@@ -112,7 +112,7 @@ class Ownership:
             offsets = await self._writer.commit(records)
         self._position_due = time.monotonic() + IDLE_POSITION_SECONDS
         faults = self._faults
-        faults.to_quarantine = self.core.suspects()
+        faults.to_quarantine = self.core.pending_quarantines()
         faults.by_offset = {
             at: each for at, each in faults.by_offset.items() if at >= self.next_offset
         }

@@ -65,6 +65,7 @@ class Fleet:
                 agent=spec.agent,
                 slots=spec.slots,
                 render_slots=spec.render_slots,
+                protocol=spec.protocol,
             )
         )
 

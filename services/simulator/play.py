@@ -8,7 +8,7 @@ from msgspec import json
 
 from ...events.next_run import next_run_text
 from ..manifest import load
-from .scenario import Behave, Scenario, Step
+from .scenario import Behave, Scenario, ScenarioStep
 from .workers import Behaviour, WorkerSpec
 from .world import World
 
@@ -33,7 +33,7 @@ def play(scenario: Scenario, folder: Path = Path()) -> World:
     return world
 
 
-def _take(world: World, step: Step) -> None:
+def _take(world: World, step: ScenarioStep) -> None:
     if step.command is not None:
         world.send(step.command)
     elif step.behave:

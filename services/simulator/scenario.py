@@ -25,7 +25,7 @@ Duration = Annotated[float, BeforeValidator(_number), Field(ge=0, le=MAX_SECONDS
 Slots = Annotated[Whole, Field(ge=0, le=MAX_SLOTS)]
 
 
-class Worker(Model):
+class ScenarioWorker(Model):
     id: Id
     org: Id = "default"
     agent: Id = "default"
@@ -43,7 +43,7 @@ class Behave(Model):
     value: Any = None
 
 
-class Step(Model):
+class ScenarioStep(Model):
     at: RunDate | None = None
     about: Any = None
     command: dict[str, Any] | None = None
@@ -65,15 +65,15 @@ class Step(Model):
         return self
 
 
-_ACTIONS = [name for name in Step.model_fields if name not in ("at", "about")]
+_ACTIONS = [name for name in ScenarioStep.model_fields if name not in ("at", "about")]
 
 
 class Scenario(Model):
     start: RunDate
     end: RunDate
-    workers: tuple[Worker, ...] = (Worker(id="w1"),)
+    workers: tuple[ScenarioWorker, ...] = (ScenarioWorker(id="w1"),)
     boot_seconds: dict[str, Duration | None] = Field(default_factory=dict)
-    steps: tuple[Step, ...] = ()
+    steps: tuple[ScenarioStep, ...] = ()
     about: Any = None
     expect: Any = None
 

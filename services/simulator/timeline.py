@@ -21,7 +21,7 @@ _PASSED_OVER = {
 _UNSAID = frozenset({e.RunAdmitted, e.RunAssigned, e.CapacityCharged})
 
 
-class Line(NamedTuple):
+class TimelineRow(NamedTuple):
     at: datetime
     org: str
     # A job's id, or the agent or worker that the line is about.
@@ -29,13 +29,13 @@ class Line(NamedTuple):
     text: str
 
 
-def timeline(journal: Journal) -> Iterator[Line]:
+def timeline(journal: Journal) -> Iterator[TimelineRow]:
     # Short numbers are easier to follow than ids.
     runs: dict[str, tuple[str, str]] = {}
     for entry in journal.entries:
         if isinstance(entry, Outage):
             down = f"is back; it had no tick from {_time(entry.since + SECOND)}"
-            yield Line(entry.at, "", "scheduler", down)
+            yield TimelineRow(entry.at, "", "scheduler", down)
         elif isinstance(entry, Decision):
             for event in entry.events:
                 if type(event) in _UNSAID:
@@ -43,7 +43,7 @@ def timeline(journal: Journal) -> Iterator[Line]:
                 if isinstance(event, e.RunCreated):
                     runs[event.run_id] = event.job_id, f"run {len(runs) + 1}"
                 if said := _of_run(event, runs) or _of_job(event, runs) or _of_agent(event):
-                    yield Line(entry.at, entry.org, *said)
+                    yield TimelineRow(entry.at, entry.org, *said)
 
 
 def _of_run(event: e.AnyEvent, runs: dict[str, tuple[str, str]]) -> tuple[str, str] | None:
@@ -76,7 +76,9 @@ def _of_run(event: e.AnyEvent, runs: dict[str, tuple[str, str]]) -> tuple[str, s
 
 def _origin(event: e.RunCreated, runs: dict[str, tuple[str, str]]) -> str:
     text: str = event.trigger
-    if event.parent_run_id:
+    if event.pipeline_run_id:
+        text += " of {1} of {0}".format(*runs[event.pipeline_run_id])
+    elif event.parent_run_id:
         text += " {1} of {0}".format(*runs[event.parent_run_id])
     elif event.scheduled_for:
         text += f" for {_time(event.scheduled_for)}"
@@ -102,6 +104,10 @@ def _of_job(event: e.AnyEvent, runs: dict[str, tuple[str, str]]) -> tuple[str, s
         case e.FloorRaised(since=datetime()) if event.cause in _PASSED_OVER:
             span = _span(event.since, event.floor)
             return event.job_id, f"passed over occurrences, {span}: {_PASSED_OVER[event.cause]}"
+        case e.AfterAllMarked(succeeded=True):
+            return event.job_id, f"counts the success of {event.upstream_id} for after_all"
+        case e.AfterAllMarked():
+            return event.job_id, f"no longer counts the success of {event.upstream_id}"
         case e.Notified(notification=note):
             return note.job_id, f"{note.kind} notification to {note.recipient}: {note.message}"
     return None

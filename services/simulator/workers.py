@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from msgspec import Raw, json
 
-from ...events.work import Attempt, Update
+from ...events.work import PROTOCOL, Attempt, Update
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +29,7 @@ class WorkerSpec:
     slots: int = 10
     render_slots: int = 2
     delivery_slots: int = 3
+    protocol: int = PROTOCOL
 
 
 @dataclass(slots=True, eq=False)

@@ -69,7 +69,7 @@ class World:
         """Does the next thing that `advance` would. Returns False once there is none."""
         if to < self.now:
             raise ValueError(f"the clock is at {self.now}, and cannot go back to {to}")
-        busy = self.core.blind or self.core.unsettled
+        busy = self.core.heartbeats_unknown or self.core.unsettled
         tick = self._next_tick if busy else self._tick_from(self.core.wakes_at())
         report = self.fleet.wakes_at()
         self._pass_idle(min(tick, report, to))
@@ -87,7 +87,7 @@ class World:
         self._next_tick = self._tick_from(until)
         self.core.restart()
         for org, worker in self.fleet.up:
-            self.core.set_heard(org, worker, FOREVER)
+            self.core.set_last_heartbeat(org, worker, FOREVER)
 
     def _tick_from(self, at: datetime) -> datetime:
         if at <= self._next_tick:
@@ -102,9 +102,9 @@ class World:
             self.core.pass_idle(self._next_tick - SECOND)
 
     def _tick(self) -> None:
-        was_blind = self.core.blind
+        after_outage = self.core.heartbeats_unknown
         self._next_tick = self._tick_from(self.now + INSTANT)
-        if was_blind:
+        if after_outage:
             # The core ignores claims until this tick, and real workers repeat them.
             for worker in self.fleet.up.values():
                 self.fleet.beat(worker)
@@ -153,7 +153,7 @@ class World:
     def crash_worker(self, name: str) -> None:
         for worker in self.fleet.named(name):
             self.fleet.remove(worker, announced=False)
-            self.core.set_heard(worker.spec.org, worker.id, self.now)
+            self.core.set_last_heartbeat(worker.spec.org, worker.id, self.now)
 
     # Messages
 
@@ -169,7 +169,7 @@ class World:
             self._feed(message)
             if isinstance(message, Join) and (message.org, message.worker) in self.fleet.up:
                 # In place of a heartbeat every five seconds, which would make idle time cost.
-                self.core.set_heard(message.org, message.worker, FOREVER)
+                self.core.set_last_heartbeat(message.org, message.worker, FOREVER)
 
     def decide(self, item: intake.Input) -> Output:
         out = Output()

@@ -9,9 +9,9 @@ from ontick.events import intake
 from ontick.events.log import CommandsLost, Position, Upgraded
 from ontick.events.quality import ColumnProfile, QualityReport, RuleResult
 from ontick.events.work import Heartbeat, Join, Leave, Report, Update
+from ontick.services.scheduler.core.fault import Fault
 from ontick.services.scheduler.core.output import Output
 from ontick.services.scheduler.core.partition import Partition
-from ontick.services.scheduler.core.step import Fault
 from ontick.services.scheduler.snapshot_format import snapshot_lines
 from ontick.services.scheduler.snapshots import Anchor, SnapshotManifest
 
@@ -136,7 +136,7 @@ def mishaps(r):
     r.send("job.delete", job_id="far")
     r.wait(20, slots=4)
     r.send("agent.delete", agent_id="east")
-    r.core.suspect(Fault(ValueError("a bug"), "default", "slow"))
+    r.core.quarantine_later(Fault(ValueError("a bug"), "default", "slow"))
     r.wait(10)
     r.put("slow", **TASK, cron="0 3 1 1 *")
     r.send("job.resume", job_id="slow", catch_up=False)

@@ -120,7 +120,7 @@ def test_a_lost_workers_report_changes_nothing_and_it_is_told_to_stop():
     sim.put("a")
     run_id = sim.run("a")
     worker.claim(run_id)
-    sim.core.set_heard("default", "puppet", sim.now)
+    sim.core.set_last_heartbeat("default", "puppet", sim.now)
     sim.until("00:31")
     sim.orders.clear()
     worker.report(run_id, "succeeded")

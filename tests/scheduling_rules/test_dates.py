@@ -29,18 +29,16 @@ def test_dates_follow_from_the_anchor(time_slice, manual, scheduled):
     assert sim.runs(DATES) == [manual, scheduled]
 
 
-@pytest.mark.parametrize(
-    "fields", [{"time_slice": DAY}, {"back_runs": 2}, {"run_date": "2027-01-01"}]
-)
-def test_other_kinds_have_no_dates_in_their_definition(fields):
-    assert Sim().try_put("a", "dataset", **fields).code == "invalid"
-
-
-def test_other_kinds_take_no_dates_by_hand():
+@pytest.mark.parametrize("kind", ["query", "dataset", "model", "graph", "archive", "datagroup"])
+def test_every_kind_has_run_dates(kind):
     sim = Sim()
-    sim.put("a", "query")
-    assert sim.ask("job.run", "a", run_date="2027-01-01").code == "invalid"
-    assert backfill(sim, "2027-01-01", "2027-01-02").code == "invalid"
+    sim.put("a", kind, time_slice={"days": 1}, back_runs=1)
+    sim.run("a", run_date="2027-02-01")
+    assert sim.runs("trigger run_date historical") == [
+        ("backfill", "-2 00:00", True),
+        ("initial", "-1 00:00", False),
+        ("manual", "-28 00:00", True),
+    ]
 
 
 def test_the_initial_run_comes_once_when_the_job_is_first_live():

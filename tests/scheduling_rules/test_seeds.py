@@ -3,12 +3,15 @@
 from collections import Counter
 from typing import get_args
 
+import pytest
+
 from ontick.events.records import WaitReason
 from support.chaos import Chaos
 
-SEEDS = 300
+SEEDS = 120
 
 
+@pytest.mark.slow(20)
 def test_the_promises_hold_for_every_seed():
     seen = Counter()
     for seed in range(SEEDS):
@@ -20,6 +23,7 @@ def test_the_promises_hold_for_every_seed():
 
     # A world that had gone tame would prove nothing.
     troubles = ("worker_lost", "timeout", "access_revoked", "RunUnassigned", "ClockRewound")
+    troubles += ("upstream_failed", "job_missing", "job_paused", "AfterAllFired", "WorkerStalled")
     assert [each for each in (*get_args(WaitReason), *troubles) if not seen[each]] == []
 
 

@@ -13,7 +13,7 @@ from msgspec import json
 
 from ontick.events import intake
 from ontick.events.log import ENTRY, Position
-from ontick.events.work import Heartbeat, Join, Leave, Provision, Report, Update
+from ontick.events.work import PROTOCOL, Heartbeat, Join, Leave, Provision, Report, Update
 from ontick.services.scheduler.core import reasons
 from ontick.services.scheduler.core.output import Output
 from ontick.services.scheduler.core.partition import Partition
@@ -25,11 +25,11 @@ STEPS = 90
 
 
 class Worker:
-    def __init__(self, org, name, agent, slots, render_slots):
+    def __init__(self, org, name, agent, slots, render_slots, protocol):
         self.address = {"org": org, "worker": name}
         self.offer = {"agent": agent, "slots": slots, "render_slots": render_slots}
         self.orders = deque()
-        self.outbox = deque([Join(**self.address, **self.offer)])
+        self.outbox = deque([Join(**self.address, **self.offer, protocol=protocol)])
         # Each attempt's status.
         self.holding = {}
         self.gone = None
@@ -81,6 +81,8 @@ class Chaos:
         self.front = rng.choice((reasons.FRONT, 2))
         self.orgs = rng.choice((["one"], ["one"], ["one", "two"]))
         self.job_ids = rng.sample(sorted(commands.KINDS), rng.randint(2, 6))
+        if "p1" not in self.job_ids and rng.random() < 0.3:
+            self.job_ids.append("p1")
         self.now = datetime(2026, 11, 2, rng.choice((9, 23)), 56, rng.randrange(60), tzinfo=UTC)
         self.core = Partition(self.round_size)
         self.auditor = Auditor(self.front)
@@ -210,7 +212,8 @@ class Chaos:
     def start_worker(self, org, agent):
         self.started_workers += 1
         size = (50, 50) if self.healthy else (self.rng.randint(1, 3), self.rng.randint(0, 1))
-        self.workers.append(Worker(org, f"w{self.started_workers}", agent, *size))
+        protocol = 1 if not self.healthy and self.rng.random() < 0.2 else PROTOCOL
+        self.workers.append(Worker(org, f"w{self.started_workers}", agent, *size, protocol))
 
     def add_worker(self):
         self.start_worker(self.rng.choice(self.orgs), self.rng.choice(commands.AGENTS))

@@ -18,6 +18,7 @@ from ontick.services.scheduler.core.output import Output
 from ontick.services.scheduler.core.partition import Partition
 from ontick.services.scheduler.core.state import Facts, Org
 from ontick.services.scheduler.snapshot_format import SnapshotReader, snapshot_lines
+from support.chaos_pipelines import PipelineAuditor
 
 HALF_MINUTE = timedelta(seconds=30)
 NEXT_STATUS = {
@@ -63,12 +64,18 @@ class Auditor:
         # By org, job and schedule: every occurrence up to here is accounted for.
         self.accounted = {}
         self.health = {}
+        self.pipelines = PipelineAuditor()
         self.wrong_since = {}
         self.last_input = None
-        self.now, self.last_tick, self.blind, self.grace_until = EPOCH, None, False, EPOCH
+        self.now, self.last_tick, self.heartbeats_unknown, self.grace_until = (
+            EPOCH,
+            None,
+            False,
+            EPOCH,
+        )
 
     def restarted(self):
-        self.blind = True
+        self.heartbeats_unknown = True
         self.wrong_since.clear()
 
     def check(self, core, item, out, records):
@@ -92,7 +99,7 @@ class Auditor:
         if events:
             self._check_replay(core)
         self.last_input = item or self.last_input
-        if core.unsettled or core.blind:
+        if core.unsettled or core.heartbeats_unknown:
             return
         if isinstance(self.last_input, Tick):
             self._check_settled(core)
@@ -111,8 +118,8 @@ class Auditor:
         if self.last_tick and self.now - self.last_tick >= HALF_MINUTE:
             self.restarted()
         if isinstance(item, Tick):
-            if self.blind:
-                self.blind, self.grace_until = False, self.now + HALF_MINUTE
+            if self.heartbeats_unknown:
+                self.heartbeats_unknown, self.grace_until = False, self.now + HALF_MINUTE
             self.last_tick = self.now
 
     def _rewind(self, to):
@@ -136,9 +143,10 @@ class Auditor:
     def _judge(self, org, event, at):
         run = org.runs.get(getattr(event, "run_id", None))
         self._account(org, event, run, at)
+        self.pipelines.judge(org, event, run)
         match event:
             case e.RunAdmitted() if run.record.status == "pending":
-                assert not self.blind, "admitted while blind"
+                assert not self.heartbeats_unknown, "admitted before the first tick after an outage"
                 assert self.reason(org, run, at) is None, f"admitted against a check: {run}"
                 ahead = [other for other in in_line(org, "pending") if other.rank < run.rank]
                 assert all(self.reason(org, other, at) for other in ahead), "jumped the line"
@@ -147,9 +155,13 @@ class Auditor:
             case e.RunAssigned():
                 self._judge_assignment(org, event, run)
             case e.WorkerGone(cause="lost"):
-                assert not self.blind and at >= self.grace_until, "blamed a worker for an outage"
+                assert not self.heartbeats_unknown and at >= self.grace_until, (
+                    "blamed a worker for an outage"
+                )
             case e.RunEnded() | e.RunRetried() if event.error_code in BLAMES:
-                assert not self.blind and at >= self.grace_until, "blamed an agent for an outage"
+                assert not self.heartbeats_unknown and at >= self.grace_until, (
+                    "blamed an agent for an outage"
+                )
             case e.Notified(notification=note) if note.kind != "late":
                 key = org.id, note.job_id
                 assert note.kind != self.health.get(key, "recovery"), f"two of {note.kind}"
@@ -164,13 +176,13 @@ class Auditor:
 
     def _judge_assignment(self, org, event, run):
         worker, policy = org.facts.workers[event.worker], org.job_of(run).policy
-        assert not self.blind, "assigned while blind"
+        assert not self.heartbeats_unknown, "assigned before the first tick after an outage"
         assert worker.agent == run.record.agent == policy.agent, "on another agent"
         assert run.record.status == "queued" and run.worker is None
-        assert has_room(org, worker, policy.renders), "no slot was free"
+        assert has_room(org, worker, run), "no slot was free, or the worker is too old"
         for other in in_line(org, "queued"):
             if other.rank < run.rank and not other.worker and other.record.agent == worker.agent:
-                assert not has_room(org, worker, org.job_of(other).policy.renders), "out of order"
+                assert not has_room(org, worker, other), "out of order"
 
     def _account(self, org, event, run, at):
         """Each occurrence is dealt with once, in order, and none is left out."""
@@ -203,11 +215,12 @@ class Auditor:
     def reason(self, org, run, now):
         job, record, settings = org.job_of(run), run.record, org.facts.settings
         others = [other for other in org.runs.values() if other.record.status != "pending"]
-        if run.unattended and not job.live:
-            return "paused"
+        origin = org.runs.get(record.pipeline_run_id, run)
+        if origin.unattended and not job.live:
+            return "paused" if run is origin else None
         if run.retry_at and now < run.retry_at:
             return "retry"
-        if job.policy.overlap != "allow" and any(org.job_of(other) is job for other in others):
+        if job.policy.overlap != "allow" and overlaps(org, run):
             return "overlap"
         if not job.policy.metered or record.trigger == "cascade":
             return None
@@ -224,7 +237,7 @@ class Auditor:
             last = job.full_seconds if record.full_refresh else job.seconds
             most = settings.large_run_seconds
             large = record.full_refresh if last is None else most is not None and last > most
-            return "window" if large or record.trigger != "manual" else None
+            return "window" if large or origin.record.trigger != "manual" else None
         return None
 
     # Each transaction
@@ -278,11 +291,12 @@ class Auditor:
             # A snapshot holds no index, so these were worked out afresh.
             assert vars(org) == vars(fresh.orgs[org.id]), "an index has drifted"
             self._check_nothing_due(org)
+            self.pipelines.check_settled(org)
             self._check_reasons(org)
-        fresh.restart(blind=False)
+        fresh.restart(heartbeats_unknown=False)
         for org_id, agenda in core._agendas.items():
-            for worker, at in agenda.heard.items():
-                fresh.set_heard(org_id, worker, at)
+            for worker, at in agenda.last_heartbeat.items():
+                fresh.set_last_heartbeat(org_id, worker, at)
         out = Output()
         fresh.handle(Tick(), core.now, out)
         for entry in out.entries:
@@ -321,11 +335,33 @@ class Auditor:
     def check_all_ended(self, core):
         assert all(record.status in ENDED for record in self.records.values()), "a run is stuck"
         for org in core.orgs.values():
-            assert (org.runs, org.backlogs, org.metered_runs) == ({}, {}, 0)
+            assert (org.runs, org.backlogs, org.plans, org.metered_runs) == ({}, {}, {}, 0)
             assert not any(load.slots or load.render_slots for load in org.loads.values())
 
 
-def has_room(org, worker, renders):
+def overlaps(org, run):
+    job = org.job_of(run)
+    same_job = [other for other in org.runs.values() if org.job_of(other) is job]
+    admitted = {other.backfill_id for other in same_job if other.record.status != "pending"}
+    if run.backfill_id is None or admitted != {run.backfill_id}:
+        return bool(admitted)
+    return any(
+        other.backfill_id is None
+        and other.record.trigger not in ("backfill", "initial")
+        and not other.awaits_turn
+        and (job.live or not other.unattended)
+        for other in same_job
+    )
+
+
+def has_room(org, worker, wanted):
+    job, record = org.job_of(wanted), wanted.record
+    renders = job.policy.renders
+    replaces_slice = b"incremental" in bytes(job.definition) and (
+        record.historical or record.run_date_end
+    )
+    if worker.stalled or (replaces_slice and worker.protocol == 1):
+        return False
     busy = [
         run
         for run in org.runs.values()

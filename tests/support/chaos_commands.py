@@ -15,11 +15,21 @@ KINDS = {
     "g": {"kind": "datagroup"},
     "r": {"kind": "report", "sql": "select 1", "destination": "out"},
     "a": {"kind": "archive", "source": "app", "source_table": "t", "date_field": "at"},
+    "p1": {"kind": "pipeline"},
+    "p2": {"kind": "pipeline"},
 }
 
 
 def some(rng, chance, **choices):
     return {name: rng.choice(values) for name, values in choices.items() if rng.random() < chance}
+
+
+def part_of(rng, values):
+    return rng.sample(values, max(rng.randint(1, len(values)), rng.randint(1, len(values))))
+
+
+def steps_among(job_ids):
+    return [each for each in job_ids if KINDS[each]["kind"] != "pipeline"]
 
 
 def job(rng, job_id, job_ids):
@@ -39,10 +49,20 @@ def job(rng, job_id, job_ids):
         after_any=[[other] for other in job_ids],
         active=(True, True, False),
     )
+    others = [each for each in job_ids if each != job_id]
+    if rng.random() < 0.15:
+        body["after_all"] = part_of(rng, others)[:2]
+    # Mostly on jobs earlier in the list, or too many would be refused as cycles.
+    if (earlier := steps_among(job_ids[: job_ids.index(job_id)])) and rng.random() < 0.6:
+        body["needs"] = part_of(rng, earlier)
+    if body["kind"] in ("task", "model", "pipeline"):
+        slices = ({"hours": 1}, {"days": 1})
+        body |= some(rng, 0.2, time_slice=slices, back_runs=(1, 3), run_on_create=(True,))
     match body["kind"]:
-        case "task":
-            slices = ({"hours": 1}, {"days": 1})
-            body |= some(rng, 0.25, time_slice=slices, back_runs=(1, 3), run_on_create=(True,))
+        case "pipeline":
+            for refused in ("metered", "retries", "needs"):
+                body.pop(refused, None)
+            body["steps"] = part_of(rng, steps_among(job_ids) or ["t1"])
         case "model":
             body |= {"published": rng.random() < 0.8} | some(rng, 0.4, full_cron=CRONS)
         case "dataset":
@@ -106,6 +126,9 @@ def command(rng, now, job_ids, run_ids):
         (0.7, lambda: {"type": "job.cancel", **on_job}),
         (1.5, lambda: {"type": "run.cancel", "run_id": rng.choice(run_ids or ["none"])}),
         (1, lambda: {"type": "job.backfill", **on_job, **_last_minutes(now)}),
+        (1, lambda: {"type": "job.backfill", **on_job, **_last_minutes(now), "parallel": 3}),
+        (0.5, lambda: {"type": "job.run", **on_job, "steps": part_of(rng, job_ids)[:2]}),
+        (0.5, lambda: {"type": "job.run", **on_job, "rerun_of": "r", "run_date": "2026-01-01"}),
     )
     weights, makers = zip(*choices, strict=True)
     body = rng.choices(makers, weights)[0]() | {"actor": rng.choice(ACTORS)}

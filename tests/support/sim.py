@@ -23,6 +23,7 @@ _REQUIRED = {
     "report": _SQL | {"destination": "out"},
     "quality": _SQL,
     "datagroup": {},
+    "pipeline": {},
 }
 
 
@@ -128,10 +129,10 @@ class Sim(World):
 class Puppet:
     """A worker that keeps up its heartbeat, and otherwise says only what a test makes it say."""
 
-    def __init__(self, sim, name="puppet", slots=1):
+    def __init__(self, sim, name="puppet", slots=1, protocol=1):
         self._sim, self._name = sim, name
-        sim.send(Join(org="default", worker=name, agent="default", slots=slots))
-        sim.core.set_heard("default", name, FOREVER)
+        sim.send(Join(org="default", worker=name, agent="default", slots=slots, protocol=protocol))
+        sim.core.set_last_heartbeat("default", name, FOREVER)
 
     def claim(self, run_id, attempt=1):
         self._sim.send(Report(org="default", worker=self._name, claims=[(run_id, attempt)]))

@@ -2,31 +2,32 @@
 
 from ....events import events as e
 from ....events.times import FOREVER
-from . import archives, endings, reasons, runs
+from . import archives, endings, pipelines, reasons, requirements, runs
 from .agenda import Pending, Wait
+from .context import Context
 from .limits import ORG_REASONS, Limits, is_metered
 from .state import Job, Run
-from .step import Step
 
 NO_ACCESS = "Schedule owner no longer has access to the configured agent"
 
 
-def admit(step: Step, limit: float, horizon: float) -> None:
-    """Looks at up to `limit` runs, of those ranked ahead of `horizon`."""
-    pending, jobs = step.agenda.pending, step.org.jobs
-    limits = Limits(step.org, step.now)
-    while (run := _next(pending, limits)) and run.rank < horizon and limit > 0:
-        limit -= 1
+def admit(ctx: Context, limit: float, rank_limit: float) -> None:
+    """Looks at up to `limit` runs, of those ranked ahead of `rank_limit`."""
+    pending, jobs = ctx.agenda.pending, ctx.org.jobs
+    limits = Limits(ctx.org, ctx.now)
+    while (run := _next(pending, limits)) and run.rank < rank_limit and limit > 0:
         job = jobs[run.record.job_id]
-        wait = limits.holding(run, job)
+        limit -= 1
+        wait = limits.wait_of(run, job)
         if wait is None:
-            _let_in(step, run, job)
+            _admit_run(ctx, run, job)
+            limit -= len(job.policy.steps)
         else:
-            _hold(step, run, job, wait, limits)
-    reasons.publish(step, limits)
-    pending.stirred = run is not None or bool(pending.unpublished)
+            _hold(ctx, run, job, wait, limits)
+    reasons.publish(ctx, limits)
+    pending.changed = run is not None or bool(pending.unpublished)
     anyone_limited = pending.limited.runs or pending.limited_small.runs
-    step.agenda.timers.set(("limits", ""), limits.change_at if anyone_limited else FOREVER)
+    ctx.agenda.timers.set(("limits", ""), limits.change_at if anyone_limited else FOREVER)
 
 
 def _next(pending: Pending, limits: Limits) -> Run | None:
@@ -35,85 +36,91 @@ def _next(pending: Pending, limits: Limits) -> Run | None:
         for line, small in ((pending.limited, False), (pending.limited_small, True)):
             run = line.first()
             ahead = run is not None and (first is None or run.rank < first.rank)
-            if ahead and limits.holding_metered(small=small) is None:
+            if ahead and limits.metered_wait(small=small) is None:
                 first = run
     return first
 
 
-def _hold(step: Step, run: Run, job: Job, wait: Wait, limits: Limits) -> None:
-    pending = step.agenda.pending
-    # A run in its retry delay has a timer of its own, and must not block its lane.
-    delayed = run.retry_at is not None and run.retry_at > step.now
-    if pending.hold(run, in_lane=not delayed) and wait.reason in ORG_REASONS:
+def _hold(ctx: Context, run: Run, job: Job, wait: Wait, limits: Limits) -> None:
+    pending = ctx.agenda.pending
+    # A run in its retry delay has a timer of its own, and must not block its group.
+    delayed = run.retry_at is not None and run.retry_at > ctx.now
+    if pending.hold(run, in_group=not delayed) and wait.reason in ORG_REASONS:
         (pending.limited_small if limits.is_small(run, job) else pending.limited).add(run)
 
 
-def _let_in(step: Step, run: Run, job: Job) -> None:
+def _admit_run(ctx: Context, run: Run, job: Job) -> None:
     policy, record = job.policy, run.record
-    if refuse(step, run, job):
+    if not job.live and ctx.org.origin_of(run).unattended:
+        state = "a draft" if job.active else "paused"
+        endings.fail(ctx, run, f"The job {job.id!r} is {state}", "job_paused")
+        return
+    if refuse(ctx, run, job):
         return
     cutoff = window = None
     if policy.keep_days is not None:
-        if runs.skip_duplicate(step, job, run):
+        if runs.skip_duplicate(ctx, job, run):
             return
-        cutoff = archives.cutoff_at(policy, step.now)
+        cutoff = archives.cutoff_at(policy, ctx.now)
         window = archives.window_of(policy, cutoff)
-    pending = step.agenda.pending
+    pending = ctx.agenda.pending
     pending.withdraw(run)
     metered = is_metered(run, job)
-    step.emit(
+    ctx.emit(
         e.RunAdmitted(record.run_id, policy.agent, _runs_as(run, job), metered, cutoff, window)
     )
-    if pending.lanes:
+    if pending.groups:
         pending.reconsider(job.id)
-    _queue(step, run, job)
+    _queue(ctx, run, job)
 
 
-def requeue(step: Step, run: Run) -> None:
-    """Files a queued run that has no worker under its job's present agent and needs."""
-    job, record = step.org.jobs[run.record.job_id], run.record
-    step.agenda.dequeue(run)
+def requeue(ctx: Context, run: Run) -> None:
+    """Moves a queued run that has no worker to the queue that now fits it and its job."""
+    job, record = ctx.org.jobs[run.record.job_id], run.record
+    ctx.agenda.dequeue(run)
     if record.agent != job.policy.agent:
-        if refuse(step, run, job):
+        if refuse(ctx, run, job):
             return
-        step.agenda.stirred_agents[record.agent] = None
+        ctx.agenda.changed_agents[record.agent] = None
         agent, user = job.policy.agent, _runs_as(run, job)
-        step.emit(e.RunAdmitted(record.run_id, agent, user, run.metered, record.cutoff, run.window))
-    _queue(step, run, job)
+        ctx.emit(e.RunAdmitted(record.run_id, agent, user, run.metered, record.cutoff, run.window))
+    _queue(ctx, run, job)
 
 
-def _queue(step: Step, run: Run, job: Job) -> None:
+def _queue(ctx: Context, run: Run, job: Job) -> None:
     if job.policy.signal_only:
-        step.emit(e.RunStarted(run.record.run_id))
-        endings.succeed(step, run)
+        ctx.emit(e.RunStarted(run.record.run_id))
+        endings.succeed(ctx, run)
+    elif job.policy.steps:
+        pipelines.start(ctx, run, job)
     else:
-        step.agenda.enqueue(run, job.policy.renders)
+        ctx.agenda.enqueue(run, requirements.of_run(ctx.org, job, run))
 
 
-def refuse(step: Step, run: Run, job: Job) -> bool:
+def refuse(ctx: Context, run: Run, job: Job) -> bool:
     """Fails the run if its job is invalid, or if it may no longer use the job's agent."""
     if job.validation_error is not None:
-        fail_invalid(step, run, job)
-    elif not step.org.facts.agents[job.policy.agent].spec.allows(_runs_as(run, job)):
-        endings.fail(step, run, NO_ACCESS, "access_revoked")
+        fail_invalid(ctx, run, job)
+    elif not ctx.org.facts.agents[job.policy.agent].spec.allows(_runs_as(run, job)):
+        endings.fail(ctx, run, NO_ACCESS, "access_revoked")
     else:
         return False
     return True
 
 
-def fail_invalid(step: Step, run: Run, job: Job) -> None:
-    endings.fail(step, run, f"Invalid definition: {job.validation_error}", "invalid_definition")
+def fail_invalid(ctx: Context, run: Run, job: Job) -> None:
+    endings.fail(ctx, run, f"Invalid definition: {job.validation_error}", "invalid_definition")
 
 
 def _runs_as(run: Run, job: Job) -> str:
-    asked = run.record.trigger in ("manual", "backfill")
+    asked = run.record.trigger in ("manual", "backfill", "step")
     return run.record.run_as if asked else job.owner
 
 
-def review(step: Step, run: Run) -> None:
+def review(ctx: Context, run: Run) -> None:
     """Puts a run where it belongs on the agenda, after a restore or a change to its job."""
-    runs.watch(step, run)
+    runs.watch(ctx, run)
     if run.record.status == "pending" and not run.awaits_turn:
-        step.agenda.pending.offer(run)
+        ctx.agenda.pending.offer(run)
     elif run.record.status == "queued" and run.worker is None:
-        requeue(step, run)
+        requeue(ctx, run)

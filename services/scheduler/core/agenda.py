@@ -1,11 +1,12 @@
 """What an org has to look at next. It is derived from the state, and made again after a restore.
 
-It is why cost follows what is due: nothing here asks for a scan of all jobs or all waiting runs.
-An entry that has gone stale is harmless, because whoever takes it checks the facts.
+It exists so that no tick or completion has to scan all the jobs or all the waiting runs. An entry
+that is out of date is harmless, because the code that takes it checks the state first.
 """
 
 from bisect import bisect_left, insort
 from collections import deque
+from collections.abc import Collection
 from datetime import datetime
 from heapq import heappop, heappush
 from operator import attrgetter
@@ -19,7 +20,7 @@ from .heaps import Line, Timers
 from .state import Run
 
 TimerKind = Literal["run", "offline", "worker", "agent", "limits", "sweep"]
-LaneKey = tuple[str, bool, bool]
+GroupKey = tuple[str, bool, bool, str | None]
 _RANK = attrgetter("rank")
 
 
@@ -57,20 +58,21 @@ class Calendar:
 class Pending:
     """The runs that wait for admission.
 
-    A held run sits in a lane with those of its job that must get the same answer. Only a lane's
-    head is ever checked again, so a completion costs the same however many runs are held.
+    The held runs of one job that admission would treat alike form a group. Only the first run of
+    a group is checked again, so a completion costs the same however many runs are held.
     """
 
     def __init__(self) -> None:
-        # To be checked.
+        # The runs that admission has yet to check, or must check again.
         self.candidates = Line()
-        # Heads that the org's limits hold. The build window does not apply to the small ones.
+        # The first runs of the groups that the org's limits hold. Small manual runs are kept
+        # apart, because the build window does not apply to them.
         self.limited = Line()
         self.limited_small = Line()
         self.held: SortedDict[int, Run] = SortedDict()
-        self.lanes: dict[str, dict[LaneKey, list[Run]]] = {}
+        self.groups: dict[str, dict[GroupKey, list[Run]]] = {}
         # Something has changed that might let a run in, or change a reason.
-        self.stirred = False
+        self.changed = False
 
         # What it takes to keep the published reasons true; see reasons.py.
         self.unpublished: deque[Run] = deque()
@@ -82,27 +84,27 @@ class Pending:
 
     def offer(self, run: Run) -> None:
         self.candidates.add(run)
-        self.stirred = True
+        self.changed = True
 
     def reconsider(self, job_id: str) -> None:
-        """One of the job's runs was admitted, or is no longer."""
-        if lanes := self.lanes.get(job_id):
-            for lane in lanes.values():
-                self.offer(lane[0])
+        """Has the job's held runs checked again, because what they could overlap has changed."""
+        if groups := self.groups.get(job_id):
+            for group in groups.values():
+                self.offer(group[0])
             self.changed_jobs[job_id] = None
 
-    def hold(self, run: Run, *, in_lane: bool) -> bool:
-        """Returns whether it is now the head of a lane."""
+    def hold(self, run: Run, *, in_group: bool) -> bool:
+        """Returns whether it is now the first run of its group."""
         self._unlist(run)
         if run.rank not in self.held:
             self.held[run.rank] = run
         self.unpublished.append(run)
-        if not in_lane:
+        if not in_group:
             return False
-        lane = self.lanes.setdefault(run.record.job_id, {}).setdefault(_lane_key(run), [])
-        if _place_in(lane, run) is None:
-            insort(lane, run, key=_RANK)
-        return lane[0] is run
+        group = self.groups.setdefault(run.record.job_id, {}).setdefault(_group_key(run), [])
+        if _place_in(group, run) is None:
+            insort(group, run, key=_RANK)
+        return group[0] is run
 
     def withdraw(self, run: Run) -> None:
         if run.rank not in self.held:
@@ -110,20 +112,20 @@ class Pending:
             return
         self._unlist(run)
         del self.held[run.rank]
-        self.stirred = True
-        job_id, key = run.record.job_id, _lane_key(run)
-        lane = self.lanes.get(job_id, {}).get(key, [])
-        place = _place_in(lane, run)
+        self.changed = True
+        job_id, key = run.record.job_id, _group_key(run)
+        group = self.groups.get(job_id, {}).get(key, [])
+        place = _place_in(group, run)
         if place is None:
             return
-        del lane[place]
-        if lane:
+        del group[place]
+        if group:
             if place == 0:
-                self.offer(lane[0])
+                self.offer(group[0])
             return
-        del self.lanes[job_id][key]
-        if not self.lanes[job_id]:
-            del self.lanes[job_id]
+        del self.groups[job_id][key]
+        if not self.groups[job_id]:
+            del self.groups[job_id]
 
     def _unlist(self, run: Run) -> None:
         self.candidates.discard(run)
@@ -131,24 +133,33 @@ class Pending:
         self.limited_small.discard(run)
 
 
-def _lane_key(run: Run) -> LaneKey:
-    return run.record.trigger, run.unattended, run.record.full_refresh
+def _group_key(run: Run) -> GroupKey:
+    record = run.record
+    part_of = run.backfill_id or record.pipeline_run_id
+    return record.trigger, run.unattended, record.full_refresh, part_of
 
 
-def _place_in(lane: list[Run], run: Run) -> int | None:
-    place = bisect_left(lane, run.rank, key=_RANK)
-    return place if place < len(lane) and lane[place] is run else None
+def _place_in(group: list[Run], run: Run) -> int | None:
+    place = bisect_left(group, run.rank, key=_RANK)
+    return place if place < len(group) and group[place] is run else None
+
+
+class Requirements(NamedTuple):
+    """What a run needs of its worker, besides a slot."""
+
+    renders: bool
+    protocol: int
 
 
 class Queue:
-    """An agent's queued runs that have no worker yet, and either all or none need to render."""
+    """Those of an agent's queued runs that have no worker yet and have the same requirements."""
 
-    def __init__(self, renders: bool) -> None:
-        self.renders = renders
+    def __init__(self, requirements: Requirements) -> None:
+        self.requirements = requirements
         self.line = Line()
-        # What they were last told that they wait for, and those that may not have been told.
+        # What they all wait for, and the runs whose records may not show it yet.
         self.wait: Wait | None = None
-        self.untold: deque[Run] = deque()
+        self.unpublished: deque[Run] = deque()
 
 
 class Agenda:
@@ -159,38 +170,39 @@ class Agenda:
         self.firing: deque[str] = deque()
         self.ticked_at = EPOCH
         self.pending = Pending()
-        self.queues: dict[str, tuple[Queue, Queue]] = {}
+        self.queues: dict[str, dict[Requirements, Queue]] = {}
+        # Steps that waited for a step which has ended, and that step's pipeline.
+        self.affected_by_steps: deque[Run] = deque()
         # Agents whose queues, workers or settings have changed.
-        self.stirred_agents: dict[str, None] = {}
-        # When each worker last spoke: the only state that the events do not hold.
-        self.heard: dict[str, datetime] = {}
+        self.changed_agents: dict[str, None] = {}
+        # When each worker last sent anything. It is the only state that the events do not hold.
+        self.last_heartbeat: dict[str, datetime] = {}
 
     def busy(self, now: datetime) -> bool:
-        waiting = self.firing or self.pending.stirred or self.stirred_agents
-        return bool(waiting) or self.timers.first() <= now
+        waiting = self.firing or self.pending.changed or self.changed_agents
+        return bool(waiting or self.affected_by_steps) or self.timers.first() <= now
 
     def wakes_at(self) -> datetime:
         return min(self.timers.first(), self.calendar.first())
 
-    def queues_of(self, agent_id: str) -> tuple[Queue, Queue]:
-        """The plain one, and the one that renders."""
-        queues = self.queues.get(agent_id)
-        if queues is None:
-            queues = self.queues[agent_id] = (Queue(renders=False), Queue(renders=True))
-        return queues
+    def queues_of(self, agent_id: str) -> Collection[Queue]:
+        return self.queues.get(agent_id, {}).values()
 
-    def enqueue(self, run: Run, renders: bool) -> None:
-        queue = self.queues_of(run.record.agent)[renders]
+    def enqueue(self, run: Run, requirements: Requirements) -> None:
+        queues = self.queues.setdefault(run.record.agent, {})
+        queue = queues.get(requirements)
+        if queue is None:
+            queue = queues[requirements] = Queue(requirements)
         queue.line.add(run)
-        queue.untold.append(run)
-        self.stirred_agents[run.record.agent] = None
+        queue.unpublished.append(run)
+        self.changed_agents[run.record.agent] = None
 
     def dequeue(self, run: Run) -> None:
         for queue in self.queues_of(run.record.agent):
             queue.line.discard(run)
 
-    def retell(self, agent_id: str) -> None:
+    def recheck_waits(self, agent_id: str) -> None:
         """Has every queued run of the agent looked at again."""
         for queue in self.queues_of(agent_id):
             queue.wait = None
-        self.stirred_agents[agent_id] = None
+        self.changed_agents[agent_id] = None

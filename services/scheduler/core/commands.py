@@ -12,14 +12,15 @@ from ....events.intake import Rejection, Request
 from ....events.records import Result
 from ....events.times import DAY
 from . import jobs, orgs, requests
+from .context import Context
 from .state import Remembered
-from .step import Step
 
 # A cancel can touch any number of runs, and its result must fit in a record.
 MAX_RUN_IDS = 10_000
 
-_HANDLERS: dict[type[c.Command], Callable[[Step, Any], None]] = {
+_HANDLERS: dict[type[c.Command], Callable[[Context, Any], None]] = {
     c.PutOrg: orgs.configure,
+    c.DeleteOrg: orgs.delete,
     c.PutAgent: orgs.put_agent,
     c.DeleteAgent: orgs.delete_agent,
     c.PutQuery: orgs.put_query,
@@ -36,50 +37,51 @@ _HANDLERS: dict[type[c.Command], Callable[[Step, Any], None]] = {
 }
 
 
-def handle(step: Step, request: Request) -> None:
-    org = step.org
+def handle(ctx: Context, request: Request) -> Result:
+    org = ctx.org
     result = Result(
         org=org.id,
-        command_id=request.command_id or f"{org.facts.id_prefix}-c{org.facts.command_count + 1}",
+        command_id=request.command_id or f"{ctx.id_prefix}-c{org.facts.command_count + 1}",
         type=request.type,
         actor=request.actor,
-        at=step.now,
+        at=ctx.now,
         job_id=request.job_id,
         meta=request.meta,
     )
     first = org.remembered.get(request.command_id or "")
-    if first is not None and step.now - first.at < DAY:
-        _answer_again(step, request, result, first)
-        return
+    if first is not None and ctx.now - first.at < DAY:
+        _answer_again(ctx, request, result, first)
+        return result
     command = request.command
     if isinstance(command, c.CancelRun) and command.run_id in org.runs:
         result.job_id = org.runs[command.run_id].record.job_id
-    step.command_id = result.command_id
+    ctx.command_id = result.command_id
     try:
         if isinstance(command, Rejection):
             _reject(result, command)
         elif isinstance(command, c.PutJob):
-            jobs.put(step, command, request.definition)
+            jobs.put(ctx, command, request.definition)
         else:
-            _HANDLERS[type(command)](step, command)
+            _HANDLERS[type(command)](ctx, command)
     except Rejection as rejection:
         _reject(result, rejection)
-    result.run_ids = tuple(step.run_ids[:MAX_RUN_IDS])
-    step.emit(e.CommandHandled(result, request.digest if request.command_id else None))
+    result.run_ids = tuple(ctx.run_ids[:MAX_RUN_IDS])
+    ctx.emit(e.CommandHandled(result, request.digest if request.command_id else None))
+    return result
 
 
-def _answer_again(step: Step, request: Request, result: Result, first: Remembered) -> None:
+def _answer_again(ctx: Context, request: Request, result: Result, first: Remembered) -> None:
     if first.digest != request.digest:
         message = f"the command id {first.command_id!r} was used for a different command"
         _reject(result, Rejection("conflict", message, "command_id"))
-        step.emit(e.CommandHandled(result))
+        ctx.emit(e.CommandHandled(result))
         return
     result.at, result.run_ids = first.at, first.run_ids
     result.job_id = first.job_id or result.job_id
     if first.rejection:
         result.ok = False
         result.code, result.message, result.field = first.rejection
-    step.emit(e.CommandHandled(result, repeat=True))
+    ctx.emit(e.CommandHandled(result, repeat=True))
 
 
 def _reject(result: Result, rejection: Rejection) -> None:

@@ -7,37 +7,39 @@ from ....events.fields import MAX_SECONDS
 from ....events.records import STARTED, ErrorCode
 from ....events.times import clock_text
 from . import floors, notifications, overlap, runs, triggers
+from .context import Context
 from .state import Run
-from .step import Step
 
-_NOT_RETRIED = ("access_revoked", "invalid_definition")
+_NOT_RETRIED = ("access_revoked", "invalid_definition", "job_paused")
+# Who is shown to have canceled the steps of a pipeline that timed out.
+PIPELINE_TIMEOUT = "the pipeline's time-out"
 
 
 def succeed(
-    step: Step,
+    ctx: Context,
     run: Run,
     row_count: int | None = None,
     note: str | None = None,
     value: str | None = None,
 ) -> None:
-    job, record = step.org.job_of(run), run.record
+    job, record = ctx.org.job_of(run), run.record
     covers = job is not None and overlap.covers(job.policy, run, full=False)
     if job and covers and record.started_at:
-        floors.note_covered(step, job, False, record.started_at, record.run_id)
+        floors.note_covered(ctx, job, False, record.started_at, record.run_id)
         if record.full_refresh:
-            floors.note_covered(step, job, True, record.started_at, record.run_id)
-    runs.end(step, run, e.RunEnded(record.run_id, "succeeded", covers, row_count, note))
+            floors.note_covered(ctx, job, True, record.started_at, record.run_id)
+    runs.end(ctx, run, e.RunEnded(record.run_id, "succeeded", covers, row_count, note))
     if job is None:
         return
     if covers:
-        overlap.skip_covered(step, job, run)
+        overlap.skip_covered(ctx, job, run)
     if job.failing or job.late:
-        notifications.succeeded(step, job, run)
-    triggers.follow(step, job, run, value)
+        notifications.succeeded(ctx, job, run)
+    triggers.follow(ctx, job, run, value)
 
 
 def fail(
-    step: Step,
+    ctx: Context,
     run: Run,
     error: str,
     code: ErrorCode,
@@ -47,62 +49,67 @@ def fail(
     note: str | None = None,
 ) -> None:
     """`in_doubt`: the attempt may have written something that was never reported."""
-    job, record = step.org.job_of(run), run.record
+    job, record = ctx.org.job_of(run), run.record
     retries = job.policy.retries if job and not run.canceled_by and code not in _NOT_RETRIED else 0
     if job and record.attempt <= retries:
         delay = min(job.policy.retry_delay_seconds << (record.attempt - 1), MAX_SECONDS)
-        at = step.now + timedelta(seconds=delay)
-        runs.release(step, run)
+        at = ctx.now + timedelta(seconds=delay)
+        runs.release(ctx, run)
         message = f"Retrying at {clock_text(at)}"
-        step.emit(e.RunRetried(record.run_id, error, code, message, at, in_doubt))
-        step.agenda.pending.offer(run)
-        runs.watch(step, run)
+        ctx.emit(e.RunRetried(record.run_id, error, code, message, at, in_doubt))
+        ctx.agenda.pending.offer(run)
+        runs.watch(ctx, run)
         return
     ended = e.RunEnded(record.run_id, "failed", False, row_count, note, error, code)
-    runs.end(step, run, ended)
+    runs.end(ctx, run, ended)
+    if job:
+        triggers.withdraw_success(ctx, job.id, record.run_id)
     if job and run.unattended:
-        notifications.failed(step, job, record.run_id, error, in_doubt=in_doubt or run.in_doubt)
+        notifications.failed(ctx, job, record.run_id, error, in_doubt=in_doubt or run.in_doubt)
 
 
-def cancel(step: Step, run: Run, actor: str) -> None:
+def cancel(ctx: Context, run: Run, actor: str) -> None:
     record = run.record
-    step.run_ids.append(record.run_id)
+    ctx.run_ids.append(record.run_id)
     if record.status not in STARTED:
-        step.order_stop(run)
-        runs.end(step, run, e.RunEnded(record.run_id, "canceled", canceled_by=actor))
+        ctx.order_stop(run)
+        runs.end(ctx, run, e.RunEnded(record.run_id, "canceled", canceled_by=actor))
     elif run.canceled_by is None:
-        request_stop(step, run, actor)
+        request_stop(ctx, run, actor)
 
 
-def request_stop(step: Step, run: Run, actor: str | None) -> None:
+def request_stop(ctx: Context, run: Run, actor: str | None) -> None:
     """With no actor, it has timed out. The run keeps its slot until it has stopped."""
-    step.emit(e.StopRequested(run.record.run_id, actor))
-    step.order_stop(run)
-    runs.watch(step, run)
+    ctx.emit(e.StopRequested(run.record.run_id, actor))
+    ctx.order_stop(run)
+    runs.watch(ctx, run)
+    if plan := ctx.org.plans.get(run.record.run_id):
+        for step in list(plan.steps.values()):
+            cancel(ctx, step, actor or PIPELINE_TIMEOUT)
 
 
-def cut_short(step: Step, run: Run, *, in_doubt: bool) -> None:
+def end_interrupted(ctx: Context, run: Run, *, in_doubt: bool) -> None:
     """A started attempt is over with no outcome of its own: it was stopped, or lost."""
     if run.canceled_by is not None:
-        runs.end(step, run, e.RunEnded(run.record.run_id, "canceled", canceled_by=run.canceled_by))
+        runs.end(ctx, run, e.RunEnded(run.record.run_id, "canceled", canceled_by=run.canceled_by))
     elif run.stop_requested_at is not None:
-        fail(step, run, f"Timed out after {run.timeout_seconds} s", "timeout", in_doubt=in_doubt)
+        fail(ctx, run, f"Timed out after {run.timeout_seconds} s", "timeout", in_doubt=in_doubt)
     else:
-        fail(step, run, "Worker lost", "worker_lost", in_doubt=in_doubt)
+        fail(ctx, run, "Worker lost", "worker_lost", in_doubt=in_doubt)
 
 
-def check_deadlines(step: Step, run_id: str) -> None:
+def check_deadlines(ctx: Context, run_id: str) -> None:
     """The run's timer has come due."""
-    run = step.org.runs.get(run_id)
+    run = ctx.org.runs.get(run_id)
     if run is None:
         return
-    if runs.late_at(step, run) <= step.now:
-        notifications.overdue(step, step.org.jobs[run.record.job_id], run)
-    if runs.given_up_at(run) <= step.now:
-        cut_short(step, run, in_doubt=True)
-    elif runs.times_out_at(run) <= step.now:
-        request_stop(step, run, None)
+    if runs.late_at(ctx, run) <= ctx.now:
+        notifications.overdue(ctx, ctx.org.jobs[run.record.job_id], run)
+    if runs.given_up_at(run) <= ctx.now:
+        end_interrupted(ctx, run, in_doubt=True)
+    elif runs.times_out_at(run) <= ctx.now:
+        request_stop(ctx, run, None)
     else:
         if run.retry_at is not None:
-            step.agenda.pending.offer(run)
-        runs.watch(step, run)
+            ctx.agenda.pending.offer(run)
+        runs.watch(ctx, run)

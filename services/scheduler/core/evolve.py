@@ -7,10 +7,11 @@ from datetime import datetime
 from typing import Any
 
 from ....events import events as e
+from ....events.log import Decision
 from ....events.records import RunStatus
 from ....events.times import DAY
 from . import evolve_runs
-from .state import Agent, Job, Org, Remembered, Worker
+from .state import Agent, Facts, Job, Org, Remembered, Worker
 
 ROW_COUNTS_KEPT = 400
 
@@ -18,6 +19,21 @@ ROW_COUNTS_KEPT = 400
 def evolve(org: Org, event: e.AnyEvent, at: datetime) -> RunStatus | None:
     """Returns the run's public record, if the event made a new one."""
     return APPLY[type(event)](org, event, at)
+
+
+def evolve_orgs(orgs: dict[str, Org], decision: Decision) -> None:
+    """Applies a stored decision, which may also create or delete its org."""
+    org, at = orgs.get(decision.org), decision.at
+    for event in decision.events:
+        if org is None:
+            # Otherwise it is the result of a command that was rejected, or that deleted the org.
+            if type(event) is not e.OrgCreated:
+                continue
+            org = orgs[decision.org] = Org(Facts(decision.org))
+        evolve(org, event, at)
+        if type(event) is e.OrgDeleted:
+            del orgs[decision.org]
+            org = None
 
 
 def _org_created(org: Org, event: e.OrgCreated, at: datetime) -> None:
@@ -95,7 +111,13 @@ def _agent_state_changed(org: Org, event: e.AgentStateChanged, at: datetime) -> 
 
 
 def _worker_joined(org: Org, event: e.WorkerJoined, at: datetime) -> None:
-    org.add_worker(Worker(event.worker, event.agent, event.slots, event.render_slots))
+    org.add_worker(
+        Worker(event.worker, event.agent, event.slots, event.render_slots, event.protocol)
+    )
+
+
+def _worker_stalled(org: Org, event: e.WorkerStalled, at: datetime) -> None:
+    org.facts.workers[event.worker].stalled = event.stalled
 
 
 def _worker_resized(org: Org, event: e.WorkerResized, at: datetime) -> None:
@@ -105,9 +127,9 @@ def _worker_resized(org: Org, event: e.WorkerResized, at: datetime) -> None:
 
 def _worker_gone(org: Org, event: e.WorkerGone, at: datetime) -> None:
     agent = org.facts.workers.pop(event.worker).agent
-    del org.loads[event.worker], org.crews[agent][event.worker]
-    if not org.crews[agent]:
-        del org.crews[agent]
+    del org.loads[event.worker], org.agent_workers[agent][event.worker]
+    if not org.agent_workers[agent]:
+        del org.agent_workers[agent]
 
 
 def _job_put(org: Org, event: e.JobPut, at: datetime) -> None:
@@ -120,24 +142,27 @@ def _job_put(org: Org, event: e.JobPut, at: datetime) -> None:
     else:
         org.unlink(job)
         job.definition, job.policy = definition, event.policy
+        if job.after_all_succeeded:
+            listed = set(event.policy.after_all)
+            job.after_all_succeeded = tuple(filter(listed.__contains__, job.after_all_succeeded))
     job.active, job.draft, job.validation_error = event.active, event.draft, event.validation_error
     org.add_job(job)
-    _note_firsts(job)
+    _note_if_live(job)
 
 
 def _job_switched(org: Org, event: e.JobPaused | e.JobResumed, at: datetime) -> None:
     job = org.jobs[event.job_id]
     job.active = isinstance(event, e.JobResumed)
-    _note_firsts(job)
+    _note_if_live(job)
 
 
 def _job_revalidated(org: Org, event: e.JobRevalidated, at: datetime) -> None:
     job = org.jobs[event.job_id]
     job.validation_error = event.validation_error
-    _note_firsts(job)
+    _note_if_live(job)
 
 
-def _note_firsts(job: Job) -> None:
+def _note_if_live(job: Job) -> None:
     if job.live:
         job.been_live = True
         job.been_ready |= job.validation_error is None
@@ -170,6 +195,19 @@ def _occurrence_skipped(org: Org, event: e.OccurrenceSkipped, at: datetime) -> N
 def _absorb(org: Org, run_id: str | None, time: datetime) -> None:
     if run := org.runs.get(run_id or ""):
         run.stands_for = max(run.stands_for or time, time)
+
+
+def _after_all_marked(org: Org, event: e.AfterAllMarked, at: datetime) -> None:
+    job = org.jobs[event.job_id]
+    if event.succeeded:
+        job.after_all_succeeded += (event.upstream_id,)
+    else:
+        kept = (each for each in job.after_all_succeeded if each != event.upstream_id)
+        job.after_all_succeeded = tuple(kept)
+
+
+def _after_all_fired(org: Org, event: e.AfterAllFired, at: datetime) -> None:
+    org.jobs[event.job_id].after_all_succeeded = ()
 
 
 def _value_changed(org: Org, event: e.ValueChanged, at: datetime) -> None:
@@ -207,6 +245,8 @@ def _capacity_charged(org: Org, event: e.CapacityCharged, at: datetime) -> None:
 
 APPLY: dict[type[e.Event], Callable[[Org, Any, datetime], RunStatus | None]] = {
     e.OrgCreated: _org_created,
+    # A deleted org is dropped whole, by whatever holds it.
+    e.OrgDeleted: lambda org, event, at: None,
     e.OrgConfigured: _org_configured,
     e.CommandHandled: _command_handled,
     e.Quarantined: _quarantine,
@@ -219,6 +259,7 @@ APPLY: dict[type[e.Event], Callable[[Org, Any, datetime], RunStatus | None]] = {
     e.AgentStateChanged: _agent_state_changed,
     e.WorkerJoined: _worker_joined,
     e.WorkerResized: _worker_resized,
+    e.WorkerStalled: _worker_stalled,
     e.WorkerGone: _worker_gone,
     e.JobPut: _job_put,
     e.JobPaused: _job_switched,
@@ -228,6 +269,8 @@ APPLY: dict[type[e.Event], Callable[[Org, Any, datetime], RunStatus | None]] = {
     e.JobDeleted: _job_deleted,
     e.FloorRaised: _floor_raised,
     e.OccurrenceSkipped: _occurrence_skipped,
+    e.AfterAllMarked: _after_all_marked,
+    e.AfterAllFired: _after_all_fired,
     e.ValueChanged: _value_changed,
     e.QualityMeasured: _quality_measured,
     e.Notified: _notified,

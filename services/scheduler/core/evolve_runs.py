@@ -7,7 +7,7 @@ from typing import Any
 from ....events import events as e
 from ....events.records import RunStatus
 from ....events.run_status import advance, begin
-from .state import Job, Org, Run, rank
+from .state import TABLE_KINDS, Job, Org, Run, rank
 
 WINDOWS_KEPT = 400
 
@@ -23,17 +23,22 @@ def _created(org: Org, event: e.RunCreated, at: datetime) -> RunStatus:
     record = begin(org.id, event, at)
     org.facts.run_count += 1
     org.facts.next_place = event.place + 1
-    org.add_run(
-        Run(
-            record,
-            event.priority,
-            rank(event.priority, event.place),
-            event.unattended,
-            event.dated_by_hand,
-            event.awaits_turn,
-            event.scheduled_for,
-        )
+    run = Run(
+        record,
+        event.priority,
+        rank(event.priority, event.place, behind=event.backfill_id is not None),
+        event.unattended,
+        event.dated_by_hand,
+        event.awaits_turn,
+        event.scheduled_for,
+        orphan=event.job_id not in org.jobs,
+        parallel=event.parallel,
+        backfill_id=event.backfill_id,
+        steps=event.steps,
+        waits_for=event.waits_for,
+        unfinished_upstream=len(event.waits_for),
     )
+    org.add_run(run)
     if event.trigger == "schedule" and event.scheduled_for:
         raise_floor(org.jobs[event.job_id], event.scheduled_for, event.full_refresh)
     elif event.trigger == "initial" and event.run_date_end:
@@ -44,13 +49,13 @@ def _created(org: Org, event: e.RunCreated, at: datetime) -> RunStatus:
 def _joined(org: Org, event: e.RunJoined, at: datetime) -> None:
     run = org.runs[event.run_id]
     run.awaits_turn = False
-    run.rank = rank(run.priority, event.place)
+    run.rank = rank(run.priority, event.place, behind=run.backfill_id is not None)
     org.facts.next_place = event.place + 1
 
 
 def _waiting(org: Org, event: e.RunWaiting, at: datetime) -> RunStatus:
     run = org.runs[event.run_id]
-    run.offline_since = at if event.reason == "agent_offline" else None
+    run.offline_since = (run.offline_since or at) if event.reason == "agent_offline" else None
     advance(run.record, event, at)
     return run.record
 
@@ -89,9 +94,11 @@ def _unassigned(org: Org, event: e.RunUnassigned, at: datetime) -> None:
 
 
 def _started(org: Org, event: e.RunStarted, at: datetime) -> RunStatus:
-    record = org.runs[event.run_id].record
-    advance(record, event, at)
-    return record
+    run = org.runs[event.run_id]
+    if event.worker is None:
+        run.timeout_seconds = event.timeout_seconds
+    advance(run.record, event, at)
+    return run.record
 
 
 def _staged(org: Org, event: e.RunStaged, at: datetime) -> RunStatus:
@@ -136,7 +143,27 @@ def _ended(org: Org, event: e.RunEnded, at: datetime) -> RunStatus:
     advance(record, event, at)
     if event.status == "succeeded" and not run.orphan:
         _note_success(org.jobs[record.job_id], run, event.covers)
+    if record.pipeline_run_id is not None:
+        _step_ended(org, run, event)
     return record
+
+
+def _step_ended(org: Org, step: Run, event: e.RunEnded) -> None:
+    pipeline, plan, job_id = org.origin_of(step), org.plan_of(step), step.record.job_id
+    # An archive that was skipped as a duplicate has had its work done by the other run.
+    done = event.status == "succeeded" or event.duplicate_of is not None
+    for dependent in plan.dependents.get(job_id, {}).values():
+        dependent.unfinished_upstream -= 1
+        if not done and dependent.failed_step is None:
+            dependent.failed_step = step.failed_step or job_id
+    if not done and pipeline.failed_step is None:
+        pipeline.failed_step = job_id
+        pipeline.step_outcome = (
+            f"failed: {event.error}" if event.error else f"was canceled by {event.canceled_by}"
+        )
+    plan.remove(step)
+    if not plan.steps:
+        del org.plans[pipeline.record.run_id]
 
 
 def _leave_backlog(org: Org, run: Run) -> None:
@@ -145,14 +172,22 @@ def _leave_backlog(org: Org, run: Run) -> None:
     if len(backlog.runs) == 1:
         del org.backlogs[record.job_id]
         return
-    for runs in (backlog.runs, backlog.admitted, backlog.serial, backlog.unattended):
+    for runs in (
+        backlog.runs,
+        backlog.admitted,
+        backlog.serial,
+        backlog.unattended,
+        backlog.others,
+    ):
         runs.pop(record.run_id, None)
     backlog.backfills_pending -= record.trigger == "backfill" and record.status == "pending"
 
 
 def _note_success(job: Job, run: Run, covers: bool) -> None:
     record = run.record
-    job.last_success_started_at = record.started_at
+    # A table's next window is worked out from this, and a run for past dates must not move it.
+    if not (record.historical and record.kind in TABLE_KINDS):
+        job.last_success_started_at = record.started_at
     if record.full_refresh:
         job.full_seconds = record.duration_seconds
     else:

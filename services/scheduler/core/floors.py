@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 from ....events import events as e
 from ....events.cron import schedule_of
 from ....events.times import EPOCH, FOREVER, INSTANT
+from .context import Context
 from .state import Job
-from .step import Step
 
 LOOK_BACK = timedelta(minutes=2)
 
@@ -40,7 +40,7 @@ def schedule(job: Job, full: bool) -> tuple[str, datetime]:
     return (job.policy.full_cron, job.full_floor) if full else (job.policy.cron, job.floor)
 
 
-def arm(step: Step, job: Job) -> None:
+def put_on_calendar(ctx: Context, job: Job) -> None:
     """Puts the job on the calendar. Call it whenever the job may have become due sooner."""
     if not job.live or job.quarantined:
         return
@@ -48,28 +48,28 @@ def arm(step: Step, job: Job) -> None:
     if job.policy.full_cron:
         due = min(due, following(job.policy.full_cron, job.full_floor))
     if due < FOREVER:
-        step.agenda.calendar.add(job.id, due)
+        ctx.agenda.calendar.add(job.id, due)
 
 
 def look_back_start(now: datetime) -> datetime:
     return now - LOOK_BACK - INSTANT
 
 
-def look_back(step: Step, job: Job, full: bool, *, new_expression: bool) -> None:
+def look_back(ctx: Context, job: Job, full: bool, *, new_expression: bool) -> None:
     """Leaves due only the latest occurrence of the last two minutes."""
     cron, floor = schedule(job, full)
     if not cron:
         return
-    raised = max(look_back_start(step.now), around(cron, step.now).previous)
+    raised = max(look_back_start(ctx.now), around(cron, ctx.now).previous)
     if not new_expression:
-        raise_to(step, job, full, raised, "look_back")
+        raise_to(ctx, job, full, raised, "look_back")
     elif raised > floor:
         # What a new expression matches in the past was never an occurrence, so there is no `since`.
-        step.emit(e.FloorRaised(job.id, raised, "look_back", full))
+        ctx.emit(e.FloorRaised(job.id, raised, "look_back", full))
 
 
 def raise_to(
-    step: Step,
+    ctx: Context,
     job: Job,
     full: bool,
     raised: datetime,
@@ -80,11 +80,11 @@ def raise_to(
     if cron and raised > floor:
         first = following(cron, floor)
         since = first if first <= raised else None
-        step.emit(e.FloorRaised(job.id, raised, cause, full, since, run_id))
+        ctx.emit(e.FloorRaised(job.id, raised, cause, full, since, run_id))
 
 
-def note_covered(step: Step, job: Job, full: bool, started_at: datetime, run_id: str) -> None:
+def note_covered(ctx: Context, job: Job, full: bool, started_at: datetime, run_id: str) -> None:
     """A covering success raises the floor by itself. This records what it passes over."""
     cron, floor = schedule(job, full)
     if cron and following(cron, floor) <= started_at:
-        raise_to(step, job, full, started_at, "covered", run_id)
+        raise_to(ctx, job, full, started_at, "covered", run_id)

@@ -2,12 +2,13 @@
 
 from bisect import bisect_right
 from datetime import datetime, timedelta
+from itertools import chain
 
 from ....events.definitions import OrgSettings
 from ....events.times import DAY, FOREVER, clock_text, midnight
 from .agenda import Wait
 from .runs import OVERLAP
-from .state import Job, Ledger, Org, Run
+from .state import Backlog, Job, Ledger, Org, Run
 
 PAUSED = Wait("paused", "Job is paused")
 LICENSE = Wait("license", "License inactive")
@@ -34,18 +35,20 @@ class Limits:
             ),
         )
 
-    def holding(self, run: Run, job: Job) -> Wait | None:
-        if run.unattended and not job.live:
-            return PAUSED
+    def wait_of(self, run: Run, job: Job) -> Wait | None:
+        """What the run must wait for. With None, admission either queues it or fails it."""
+        if not job.live and self._org.origin_of(run).unattended:
+            # A step fails instead of waiting, or one paused job would hold up its whole pipeline.
+            return PAUSED if run.unattended else None
         if run.retry_at is not None and run.retry_at > self._now:
             return Wait("retry", f"Retrying at {clock_text(run.retry_at)}", run.retry_at)
-        if job.policy.overlap != "allow" and self._org.backlogs[job.id].admitted:
+        if job.policy.overlap != "allow" and _would_overlap(self._org.backlogs[job.id], run, job):
             return OVERLAP
         if is_metered(run, job):
-            return self.holding_metered(small=self.is_small(run, job))
+            return self.metered_wait(small=self.is_small(run, job))
         return None
 
-    def holding_metered(self, *, small: bool) -> Wait | None:
+    def metered_wait(self, *, small: bool) -> Wait | None:
         if not self._licensed:
             return LICENSE
         most = self._settings.max_parallel
@@ -55,13 +58,26 @@ class Limits:
 
     def is_small(self, run: Run, job: Job) -> bool:
         """A small manual run need not wait for the build window."""
-        if run.record.trigger != "manual":
+        if self._org.origin_of(run).record.trigger != "manual":
             return False
         most = self._settings.large_run_seconds
         seconds = job.full_seconds if run.record.full_refresh else job.seconds
         if seconds is None:
             return not run.record.full_refresh
         return most is None or seconds <= most
+
+
+def _would_overlap(backlog: Backlog, run: Run, job: Job) -> bool:
+    if not backlog.admitted:
+        return False
+    if run.backfill_id is None:
+        return True
+    if any(other.backfill_id != run.backfill_id for other in backlog.admitted.values()):
+        return True
+    # The runs of one backfill may overlap. But they stop coming in while another run waits for
+    # the job to be free, since it never would be until the whole backfill was over.
+    rivals = chain(backlog.others.values(), backlog.unattended.values() if job.live else ())
+    return any(other.backfill_id is None and not other.awaits_turn for other in rivals)
 
 
 def is_metered(run: Run, job: Job) -> bool:

@@ -1,15 +1,14 @@
 """Notifications mark changes in a job's state: failing, healthy again, and late."""
 
+import re
 from datetime import timedelta
-
-from msgspec import json
 
 from ....events import events as e
 from ....events.fields import is_address
-from ....events.jobs import JOB
 from ....events.records import Notification, NotificationKind
+from . import stored
+from .context import Context
 from .state import Job, Run
-from .step import Step
 
 _DOING = {
     "running": "It is still running",
@@ -18,8 +17,10 @@ _DOING = {
 }
 
 
-def failed(step: Step, job: Job, run_id: str | None, error: str, *, in_doubt: bool = False) -> None:
-    """An unattended failure."""
+def failed(
+    ctx: Context, job: Job, run_id: str | None, error: str, *, in_doubt: bool = False
+) -> None:
+    """Notifies of an unattended run's failure, unless the job was failing already."""
     if job.failing:
         return
     if job.policy.kind != "archive":
@@ -31,22 +32,22 @@ def failed(step: Step, job: Job, run_id: str | None, error: str, *, in_doubt: bo
         )
     else:
         message = f"{job.id} failed, and nothing was retired: {error}"
-    _send(step, job, "failure", run_id, message)
+    _send(ctx, job, "failure", run_id, message)
 
 
-def succeeded(step: Step, job: Job, run: Run) -> None:
+def succeeded(ctx: Context, job: Job, run: Run) -> None:
     record = run.record
     if job.failing and run.unattended:
-        _send(step, job, "recovery", record.run_id, f"{job.id} has recovered: a run succeeded")
+        _send(ctx, job, "recovery", record.run_id, f"{job.id} has recovered: a run succeeded")
     if job.late and record.trigger == "schedule" and record.scheduled_for:
         allowed = job.policy.late_after_seconds
-        if allowed is None or step.now - record.scheduled_for <= timedelta(seconds=allowed):
-            step.emit(e.BackOnTime(job.id))
+        if allowed is None or ctx.now - record.scheduled_for <= timedelta(seconds=allowed):
+            ctx.emit(e.BackOnTime(job.id))
 
 
-def overdue(step: Step, job: Job, run: Run) -> None:
+def overdue(ctx: Context, job: Job, run: Run) -> None:
     record = run.record
-    step.emit(e.RunOverdue(record.run_id))
+    ctx.emit(e.RunOverdue(record.run_id))
     if job.late:
         return
     # The job is live, so a run that still shows "paused" has only just been let go.
@@ -56,31 +57,32 @@ def overdue(step: Step, job: Job, run: Run) -> None:
         f"{job.id} is late: its run of {record.scheduled_for:%Y-%m-%d %H:%M} UTC "
         f"is unfinished after {job.policy.late_after_seconds} s. {doing}"
     )
-    _send(step, job, "late", record.run_id, message)
+    _send(ctx, job, "late", record.run_id, message)
 
 
-def _send(step: Step, job: Job, kind: NotificationKind, run_id: str | None, message: str) -> None:
-    facts = step.org.facts
-    definition = JOB.validate_python(json.decode(job.definition))
+def _send(ctx: Context, job: Job, kind: NotificationKind, run_id: str | None, message: str) -> None:
+    facts = ctx.org.facts
+    definition = stored.fields_of(job)
     owner = [job.owner] if is_address(job.owner) else []
     notification = Notification(
-        notification_id=f"{facts.id_prefix}-n{facts.notification_count + 1}",
+        notification_id=f"{ctx.id_prefix}-n{facts.notification_count + 1}",
         org=facts.id,
         job_id=job.id,
         kind=kind,
         run_id=run_id,
         recipient=job.owner,
         message=message,
-        at=step.now,
-        job_name=definition.name,
-        emails=tuple(dict.fromkeys([*owner, *definition.notify])),
+        at=ctx.now,
+        job_name=definition.name or "",
+        emails=tuple(dict.fromkeys([*owner, *definition.addresses])),
         timezone=facts.settings.timezone,
     )
-    step.emit(e.Notified(notification))
+    ctx.emit(e.Notified(notification))
 
 
-def exists(step: Step, notification_id: str) -> bool:
-    facts = step.org.facts
-    prefix, _, number = notification_id.rpartition("-n")
-    is_number = number.isascii() and number.isdigit() and not number.startswith("0")
-    return prefix == facts.id_prefix and is_number and int(number) <= facts.notification_count
+def exists(ctx: Context, notification_id: str) -> bool:
+    """The state keeps only a count of notifications, so this goes by the form of the id."""
+    found = re.fullmatch(r"(.+)-[0-9a-f]+-n([1-9][0-9]*)", notification_id)
+    if found is None or found[1] != ctx.org.id:
+        return False
+    return int(found[2]) <= ctx.org.facts.notification_count

@@ -8,8 +8,9 @@ from ....events import events as e
 from ....events.cron import parse
 from ....events.times import DAY, HOUR, INSTANT
 from . import dates, floors, overlap
+from .context import Context
+from .fault import Fault
 from .state import Job
-from .step import Fault, Step
 
 MAX_CATCH_UP = 1000
 
@@ -22,18 +23,18 @@ class Firing(NamedTuple):
     absorbs: datetime | None = None
 
 
-def collect(step: Step) -> None:
+def collect(ctx: Context) -> None:
     """On a tick: lists the jobs that are due, those that will be first in line first."""
-    jobs = step.org.jobs
-    due = [job_id for job_id in step.agenda.calendar.take(step.now) if job_id in jobs]
+    jobs = ctx.org.jobs
+    due = [job_id for job_id in ctx.agenda.calendar.take(ctx.now) if job_id in jobs]
     due.sort(key=lambda job_id: -jobs[job_id].policy.priority)
-    step.agenda.firing.extend(due)
-    step.agenda.ticked_at = step.now
+    ctx.agenda.firing.extend(due)
+    ctx.agenda.ticked_at = ctx.now
 
 
-def fire(step: Step, limit: float) -> None:
+def fire(ctx: Context, limit: float) -> None:
     """Deals with the listed jobs, until about `limit` occurrences have fired."""
-    listed, tick, jobs = step.agenda.firing, step.agenda.ticked_at, step.org.jobs
+    listed, tick, jobs = ctx.agenda.firing, ctx.agenda.ticked_at, ctx.org.jobs
     firings: list[Firing] = []
     taken: dict[str, Job] = {}
     job_id = None
@@ -44,32 +45,32 @@ def fire(step: Step, limit: float) -> None:
             job = jobs.get(job_id)
             if job is not None and job.live and not job.quarantined:
                 taken[job_id] = job
-                firings += _firings(step, job, tick)
+                firings += _firings(ctx, job, tick)
         firings.sort()
         for occurrence, job_id, full, absorbs in firings:
-            _fire_one(step, jobs[job_id], occurrence, full, absorbs)
+            _fire_one(ctx, jobs[job_id], occurrence, full, absorbs)
         for job_id in taken:
-            floors.arm(step, jobs[job_id])
+            floors.put_on_calendar(ctx, jobs[job_id])
     except Exception as error:
-        raise Fault(error, step.org.id, job_id) from error
+        raise Fault(error, ctx.org.id, job_id) from error
 
 
 def _fire_one(
-    step: Step, job: Job, occurrence: datetime, full: bool, absorbs: datetime | None
+    ctx: Context, job: Job, occurrence: datetime, full: bool, absorbs: datetime | None
 ) -> None:
     if job.initial_slice and _repeats_initial(job, occurrence):
-        floors.raise_to(step, job, full, occurrence, "initial_run", job.initial_slice[0])
+        floors.raise_to(ctx, job, full, occurrence, "initial_run", job.initial_slice[0])
         return
-    run_id = overlap.fire(step, job, "schedule", occurrence=occurrence, full=full)
+    run_id = overlap.fire(ctx, job, "schedule", occurrence=occurrence, full=full)
     if absorbs:
-        floors.raise_to(step, job, False, absorbs, "full_run", run_id)
+        floors.raise_to(ctx, job, False, absorbs, "full_run", run_id)
 
 
-def _firings(step: Step, job: Job, tick: datetime) -> list[Firing]:
+def _firings(ctx: Context, job: Job, tick: datetime) -> list[Firing]:
     if job.initial_slice:
-        _pass_over_initial(step, job, tick)
-    plain = _due(step, job, False, tick)
-    full = _due(step, job, True, tick) if job.policy.full_cron else None
+        _pass_over_initial(ctx, job, tick)
+    plain = _due(ctx, job, False, tick)
+    full = _due(ctx, job, True, tick) if job.policy.full_cron else None
     if not full:
         return [Firing(occurrence, job.id, False) for occurrence in plain]
     if job.policy.missed != "all":
@@ -81,7 +82,7 @@ def _firings(step: Step, job: Job, tick: datetime) -> list[Firing]:
     ]
 
 
-def _due(step: Step, job: Job, full: bool, tick: datetime) -> list[datetime]:
+def _due(ctx: Context, job: Job, full: bool, tick: datetime) -> list[datetime]:
     """The occurrences of one schedule that fire, oldest first. The rest are recorded as missed."""
     cron, floor = floors.schedule(job, full)
     last_missed, latest = floors.around(cron, tick)
@@ -96,7 +97,7 @@ def _due(step: Step, job: Job, full: bool, tick: datetime) -> list[datetime]:
         last_missed = floors.around(cron, fired[0]).previous
     if last_missed > floor:
         since = floors.following(cron, floor)
-        step.emit(e.OccurrenceSkipped(job.id, "missed", last_missed, since, full=full))
+        ctx.emit(e.OccurrenceSkipped(job.id, "missed", last_missed, since, full=full))
     return fired
 
 
@@ -105,11 +106,11 @@ def _repeats_initial(job: Job, occurrence: datetime) -> bool:
     return dates.at_occurrence(job.policy, occurrence) == slice_done
 
 
-def _pass_over_initial(step: Step, job: Job, tick: datetime) -> None:
+def _pass_over_initial(ctx: Context, job: Job, tick: datetime) -> None:
     """Done first, so that occurrences that the initial run stands for do not count as missed."""
     first = floors.following(job.policy.cron, job.floor)
     if first <= tick and job.initial_slice and _repeats_initial(job, first):
         run_id, _, end = job.initial_slice
         unit = DAY if job.policy.time_slice and job.policy.time_slice[1] == "days" else HOUR
         last = floors.around(job.policy.cron, min(tick, end + unit - INSTANT)).latest
-        floors.raise_to(step, job, False, last, "initial_run", run_id)
+        floors.raise_to(ctx, job, False, last, "initial_run", run_id)

@@ -1,4 +1,4 @@
-"""Commands that set an org up: its settings, agents and saved queries."""
+"""Commands on an org as a whole, and on its settings, agents and saved queries."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -9,55 +9,81 @@ from ....events import commands as c
 from ....events import events as e
 from ....events.definitions import AgentSpec, SavedQuery
 from ....events.intake import Rejection
-from . import elastic, notifications
+from ....events.sql import uses_dates
+from . import admission, elastic, notifications
+from .context import Context
 from .lookup import find_agent, find_query
-from .step import Step
 
 
-def create(step: Step) -> None:
-    # The time keeps ids apart from those of an earlier installation that used the same warehouse.
-    step.emit(e.OrgCreated(f"{step.org.id}-{int(step.now.timestamp()):x}"))
-    step.emit(e.AgentPut(AgentSpec("default")))
+def create(ctx: Context) -> None:
+    ctx.emit(e.OrgCreated(ctx.id_prefix))
+    ctx.emit(e.AgentPut(AgentSpec("default")))
 
 
-def configure(step: Step, command: c.PutOrg) -> None:
-    facts = step.org.facts
+def delete(ctx: Context, command: c.DeleteOrg) -> None:
+    """Ends every run at once, since no report about it could be taken afterwards."""
+    org = ctx.org
+    if not ctx.org_existed:
+        raise Rejection("not_found", f"there is no org {org.id!r}", "org")
+    # Newest first, so that steps end before their pipelines.
+    for run in reversed(list(org.runs.values())):
+        ctx.order_stop(run)
+        ctx.run_ids.append(run.record.run_id)
+        ctx.emit(e.RunEnded(run.record.run_id, "canceled", canceled_by=command.actor))
+    for worker in list(org.facts.workers.values()):
+        ctx.emit(e.WorkerGone(worker.id, "retired"))
+        ctx.out.retire(org.id, worker.agent, worker.id)
+    for agent_id in org.facts.agents:
+        elastic.stop(ctx, agent_id)
+    ctx.emit(e.OrgDeleted(command.actor))
+
+
+def configure(ctx: Context, command: c.PutOrg) -> None:
+    facts = ctx.org.facts
     changes = command.settings.model_dump(exclude_unset=True)
-    step.emit(e.OrgConfigured(structs.replace(facts.settings, **changes), command.actor))
-    step.agenda.pending.stirred = True
+    ctx.emit(e.OrgConfigured(structs.replace(facts.settings, **changes), command.actor))
+    ctx.agenda.pending.changed = True
     if "large_run_seconds" in changes:
-        for job_id in step.agenda.pending.lanes:
-            step.agenda.pending.reconsider(job_id)
+        for job_id in ctx.agenda.pending.groups:
+            ctx.agenda.pending.reconsider(job_id)
     if facts.quarantined:
-        step.emit(e.QuarantineLifted())
+        ctx.emit(e.QuarantineLifted())
 
 
-def put_agent(step: Step, command: c.PutAgent) -> None:
+def put_agent(ctx: Context, command: c.PutAgent) -> None:
     spec = AgentSpec(**command.agent.model_dump())
-    if spec.kind == "regular" and spec.id in step.org.facts.agents:
-        elastic.stop(step, spec.id)
-    step.emit(e.AgentPut(spec, command.actor))
-    elastic.note_workers(step, spec.id)
-    step.agenda.retell(spec.id)
+    if spec.kind == "regular" and spec.id in ctx.org.facts.agents:
+        elastic.stop(ctx, spec.id)
+    ctx.emit(e.AgentPut(spec, command.actor))
+    elastic.note_workers(ctx, spec.id)
+    ctx.agenda.recheck_waits(spec.id)
 
 
-def delete_agent(step: Step, command: c.DeleteAgent) -> None:
-    agent_id = find_agent(step, command.agent_id, "agent_id").spec.id
-    users = (job.id for job in step.org.jobs.values() if job.policy.agent == agent_id)
+def delete_agent(ctx: Context, command: c.DeleteAgent) -> None:
+    agent_id = find_agent(ctx, command.agent_id, "agent_id").spec.id
+    users = (job.id for job in ctx.org.jobs.values() if job.policy.agent == agent_id)
     _refuse_if_used(f"the agent {agent_id!r}", users, "agent_id")
-    elastic.stop(step, agent_id)
-    step.emit(e.AgentDeleted(agent_id, command.actor))
+    elastic.stop(ctx, agent_id)
+    ctx.emit(e.AgentDeleted(agent_id, command.actor))
 
 
-def put_query(step: Step, command: c.PutQuery) -> None:
-    step.emit(e.QueryPut(SavedQuery(**command.query.model_dump()), command.actor))
+def put_query(ctx: Context, command: c.PutQuery) -> None:
+    query = SavedQuery(**command.query.model_dump())
+    before = ctx.org.facts.queries.get(query.id)
+    ctx.emit(e.QueryPut(query, command.actor))
+    # Whether the SQL uses the run's dates decides which workers can run it.
+    if before is not None and uses_dates(before.sql) != uses_dates(query.sql):
+        for run in list(ctx.org.runs.values()):
+            job = ctx.org.job_of(run)
+            if job and job.policy.query == query.id:
+                admission.review(ctx, run)
 
 
-def delete_query(step: Step, command: c.DeleteQuery) -> None:
-    query_id = find_query(step, command.query_id, "query_id").id
-    users = (job.id for job in step.org.jobs.values() if job.policy.query == query_id)
+def delete_query(ctx: Context, command: c.DeleteQuery) -> None:
+    query_id = find_query(ctx, command.query_id, "query_id").id
+    users = (job.id for job in ctx.org.jobs.values() if job.policy.query == query_id)
     _refuse_if_used(f"the saved query {query_id!r}", users, "query_id")
-    step.emit(e.QueryDeleted(query_id, command.actor))
+    ctx.emit(e.QueryDeleted(query_id, command.actor))
 
 
 def _refuse_if_used(what: str, job_ids: Iterable[str], field: str) -> None:
@@ -66,8 +92,8 @@ def _refuse_if_used(what: str, job_ids: Iterable[str], field: str) -> None:
         raise Rejection("conflict", f"{what} is used by {named}", field)
 
 
-def read_notification(step: Step, command: c.ReadNotification) -> None:
-    if not notifications.exists(step, command.notification_id):
+def read_notification(ctx: Context, command: c.ReadNotification) -> None:
+    if not notifications.exists(ctx, command.notification_id):
         message = f"there is no notification {command.notification_id!r}"
         raise Rejection("not_found", message, "notification_id")
-    step.emit(e.NotificationRead(command.notification_id, command.actor))
+    ctx.emit(e.NotificationRead(command.notification_id, command.actor))

@@ -9,6 +9,8 @@ from ....events.records import Notification, Result, RunStatus, Skip
 from ....events.work import Assignment, Attempt, Orders, Provision
 
 MAX_ORDERS_BYTES = 512 * 1024
+# Orders count against the budget at this rate, which bounds a transaction in bytes too.
+BYTES_PER_EVENT = 1024
 
 
 class Output:
@@ -40,10 +42,13 @@ class Output:
                         yield record
 
     def assign(self, org: str, agent: str, worker: str, assignment: Assignment) -> None:
-        self._assigned_bytes += 256 + len(assignment.job) + len(assignment.query_sql or "")
-        self._assigned_bytes += 40 * len(assignment.earlier_row_counts)
+        size = 256 + len(assignment.job) + 40 * len(assignment.earlier_row_counts)
+        if assignment.query_sql:
+            size += len(assignment.query_sql.encode())
+        self.budget -= size // BYTES_PER_EVENT
+        self._assigned_bytes += size
         if self._assigned_bytes > MAX_ORDERS_BYTES:
-            self._assigned_bytes = 0
+            self._assigned_bytes = size
             self._open.clear()
         self.orders_for(org, agent, worker).assign.append(assignment)
 
@@ -53,6 +58,11 @@ class Output:
         if orders.assign or orders.grant:
             del self._open[org, worker]
         self.orders_for(org, agent, worker).stop.append(attempt)
+
+    def retire(self, org: str, agent: str, worker: str) -> None:
+        # A worker ignores the rest of a record that dismisses it, so earlier orders keep theirs.
+        self._open.pop((org, worker), None)
+        self.orders_for(org, agent, worker).dismissed = "retired"
 
     def orders_for(self, org: str, agent: str, worker: str) -> Orders:
         orders = self._open.get((org, worker))

@@ -6,21 +6,24 @@ from ....events import events as e
 from ....events.definitions import Policy
 from ....events.records import SkipReason, Trigger
 from . import dates, notifications, runs
+from .context import Context
 from .state import Backlog, Job, Run
-from .step import Step
 
 MAX_PENDING = 2000
 
 
 def covers(policy: Policy, run: Run, *, full: bool) -> bool:
     """Whether the run does at least the work of an occurrence or run of its job."""
-    if policy.time_slice is not None or policy.missed == "all" or run.dated_by_hand:
+    record = run.record
+    if policy.time_slice is not None or policy.missed == "all" or record.historical:
         return False
-    return run.record.trigger != "backfill" and (run.record.full_refresh or not full)
+    if record.trigger == "step" or record.rerun_of or run.steps:
+        return False
+    return record.full_refresh or not full
 
 
 def fire(
-    step: Step,
+    ctx: Context,
     job: Job,
     trigger: Trigger,
     *,
@@ -31,38 +34,38 @@ def fire(
 ) -> str | None:
     """Makes a run or records a skip. Returns the run that will do the work, if any."""
     policy = job.policy
-    backlog = step.org.backlogs.get(job.id)
+    backlog = ctx.org.backlogs.get(job.id)
     skip: tuple[SkipReason, str | None] | None = None
     if job.validation_error is not None:
         skip = "invalid_definition", None
     elif backlog is not None:
-        skip = _obstacle(policy, backlog, trigger, full)
+        skip = _reason_to_skip(policy, backlog, trigger, full)
     if skip is None:
         return runs.create(
-            step,
+            ctx,
             job,
             trigger,
             dates.at_occurrence(policy, occurrence)
             if occurrence
-            else dates.at_creation(policy, step.now),
+            else dates.at_creation(policy, ctx.now),
             scheduled_for=occurrence,
             full_refresh=full,
             unattended=unattended,
             parent_run_id=parent_run_id,
         )
     reason, run_id = skip
-    step.emit(e.OccurrenceSkipped(job.id, reason, occurrence, None, run_id, full, parent_run_id))
+    ctx.emit(e.OccurrenceSkipped(job.id, reason, occurrence, None, run_id, full, parent_run_id))
     if job.validation_error is not None and unattended:
-        notifications.failed(step, job, None, f"invalid definition: {job.validation_error}")
+        notifications.failed(ctx, job, None, f"invalid definition: {job.validation_error}")
     return run_id if reason == "coalesced" else None
 
 
-def _obstacle(
+def _reason_to_skip(
     policy: Policy, backlog: Backlog, trigger: Trigger, full: bool
 ) -> tuple[SkipReason, str | None] | None:
     if policy.overlap == "skip" and trigger == "schedule":
-        for run_id in backlog.runs:
-            if run_id not in backlog.serial:
+        for run_id, run in backlog.runs.items():
+            if run_id not in backlog.serial and run.record.trigger != "step":
                 return "overlap", run_id
     elif policy.overlap != "allow" and policy.time_slice is None and policy.missed != "all":
         for run_id, run in backlog.unattended.items():
@@ -75,9 +78,9 @@ def _obstacle(
     return None
 
 
-def skip_covered(step: Step, job: Job, success: Run) -> None:
+def skip_covered(ctx: Context, job: Job, success: Run) -> None:
     """Ends the pending scheduled runs whose work this success has done."""
-    backlog = step.org.backlogs.get(job.id)
+    backlog = ctx.org.backlogs.get(job.id)
     started_at = success.record.started_at
     if backlog is None or started_at is None:
         return
@@ -89,4 +92,4 @@ def skip_covered(step: Step, job: Job, success: Run) -> None:
             and (run.stands_for or started_at) <= started_at
             and covers(job.policy, success, full=record.full_refresh)
         ):
-            runs.end(step, run, e.RunEnded(run_id, "skipped", duplicate_of=success.record.run_id))
+            runs.end(ctx, run, e.RunEnded(run_id, "skipped", duplicate_of=success.record.run_id))

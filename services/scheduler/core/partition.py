@@ -1,4 +1,4 @@
-"""The core's front door: the orgs of one partition, and the clock that they share.
+"""The core's entry point: the orgs of one partition, and the clock that they share.
 
 It does no I/O, reads no clock and draws no random number. The live service, the simulator and the
 tests all drive this same class.
@@ -7,30 +7,35 @@ tests all drive this same class.
 from datetime import datetime, timedelta
 
 from ....events import events as e
+from ....events.commands import DeleteOrg
 from ....events.intake import Input, Request, ResetClock, Tick
 from ....events.log import AnyEntry, ClockReset, Decision, Outage, Position
-from ....events.times import EPOCH
+from ....events.times import EPOCH, FOREVER, MILLISECOND
 from ....events.work import AnyWorkerMessage, Join
 from . import commands, occurrences, orgs, settle, workers
 from .agenda import Agenda
-from .evolve import APPLY
+from .context import Context
+from .evolve import evolve_orgs
+from .fault import Fault
 from .heaps import Timers
 from .output import Output
 from .state import Facts, Org
-from .step import Fault, Step
 
-# So long without a tick is an outage, and for so long after one, silence is forgiven.
+# This long without a tick is an outage. For as long after one, no worker is counted as lost.
 OUTAGE = timedelta(seconds=30)
 
 
 class Partition:
-    """`round_size` is how many runs an org takes through each stage before another has a turn."""
+    """`round_size` is how many runs an org takes through each stage before another has a turn.
+
+    To *settle* an org is to do all that follows from its state: see `settle.py`.
+    """
 
     def __init__(self, round_size: float = float("inf")) -> None:
         self.orgs: dict[str, Org] = {}
         self.now = EPOCH
         self.last_tick_at: datetime | None = None
-        self.blind = False
+        self.heartbeats_unknown = False
         self.grace_until = EPOCH
         self._round_size = round_size
         self._agendas: dict[str, Agenda] = {}
@@ -38,6 +43,7 @@ class Partition:
         # Orgs with work to do, in the order that they get their turns.
         self._unsettled: dict[str, None] = {}
         self._faults: dict[str, list[Fault]] = {}
+        self._rejections = 0
 
     # Restoring
 
@@ -45,29 +51,33 @@ class Partition:
         """Applies a record of the events topic. Call `restart` after the last."""
         self.now = entry.at
         if isinstance(entry, Decision):
-            org, at = self.orgs.get(entry.org), entry.at
-            if org is None:
-                org = self.orgs[entry.org] = Org(Facts(entry.org))
-            for event in entry.events:
-                APPLY[type(event)](org, event, at)
+            evolve_orgs(self.orgs, entry)
         elif isinstance(entry, Position):
             self.last_tick_at = entry.last_tick_at
 
-    def restart(self, *, blind: bool = True) -> None:
+    def restart(self, *, heartbeats_unknown: bool = True) -> None:
         """Forgets all that the events do not hold, and works out the agendas afresh."""
-        self.blind = blind
+        self.heartbeats_unknown = heartbeats_unknown
         for org in self.orgs.values():
-            self._agendas[org.id] = Agenda()
-            step = self._step(org, Output())
-            settle.rebuild_agenda(step)
-            self._finish(step)
+            self._rebuild_agenda(org, Agenda())
 
-    def suspect(self, fault: Fault) -> None:
-        """After a reload: quarantines the job or org before it settles and raises again."""
+    def _rebuild_agenda(self, org: Org, empty: Agenda) -> None:
+        """This changes no state, so an org that raises here can be set aside with no reload."""
+        self._agendas[org.id] = empty
+        ctx = self._context(org, Output())
+        try:
+            faults = settle.rebuild_agenda(ctx)
+        except Exception as error:
+            faults = [] if org.facts.quarantined else [Fault(error, org.id)]
+        for fault in faults:
+            self.quarantine_later(fault)
+        self._finish(ctx)
+
+    def quarantine_later(self, fault: Fault) -> None:
+        """Has the job or org quarantined before the org next settles, or it would raise again."""
         self._faults.setdefault(fault.org, []).append(fault)
 
-    def suspects(self) -> list[Fault]:
-        """Those that have yet to be quarantined."""
+    def pending_quarantines(self) -> list[Fault]:
         return [fault for faults in self._faults.values() for fault in faults]
 
     # Deciding
@@ -79,7 +89,7 @@ class Partition:
             return
         self.now = max(self.now, at)
         if self.last_tick_at is not None and self.now - self.last_tick_at >= OUTAGE:
-            self.blind = True
+            self.heartbeats_unknown = True
         if isinstance(item, Tick):
             self._tick(out)
         else:
@@ -88,88 +98,133 @@ class Partition:
 
     @property
     def unsettled(self) -> bool:
-        return bool(self._unsettled) and not self.blind
+        return bool(self._unsettled) and not self.heartbeats_unknown
 
     def settle(self, out: Output) -> None:
-        while self._unsettled and not self.blind and out.budget > 0:
+        while self._unsettled and not self.heartbeats_unknown and out.budget > 0:
             org_id = next(iter(self._unsettled))
             del self._unsettled[org_id]
-            step = self._step(self.orgs[org_id], out)
+            ctx = self._context(self.orgs[org_id], out)
             try:
-                self._quarantine(step)
-                if not step.org.facts.quarantined:
-                    settle.settle_round(step, self._round_size)
+                self._quarantine(ctx)
+                if not ctx.org.facts.quarantined:
+                    settle.settle_round(ctx, self._round_size)
             except Fault:
                 raise
             except Exception as error:
                 raise Fault(error, org_id) from error
-            out.budget -= len(step.events) + 1
-            self._finish(step)
+            out.budget -= len(ctx.events) + 1
+            self._finish(ctx)
 
     def _decide(self, item: Request | AnyWorkerMessage, out: Output) -> None:
-        org = self.orgs.get(item.org) or Org(Facts(item.org))
-        if item.org not in self.orgs and not isinstance(item, Request | Join):
-            # Only a worker from an earlier installation says anything before it has joined.
-            workers.handle(Step(org, Agenda(), out, self.now, self.blind, self.grace_until), item)
-            return
-        is_new = item.org not in self.orgs
-        if is_new:
-            self.orgs[org.id], self._agendas[org.id] = org, Agenda()
-        step = self._step(org, out)
         try:
-            if is_new:
-                orgs.create(step)
-            if isinstance(item, Request):
-                commands.handle(step, item)
+            org = self.orgs.get(item.org)
+            if org is None:
+                self._decide_for_unknown_org(item, out)
+            elif isinstance(item, Request):
+                self._decide_command(self._context(org, out), item)
             else:
-                workers.handle(step, item)
+                ctx = self._context(org, out)
+                workers.handle(ctx, item)
+                self._finish(ctx)
         except Exception as error:
-            fault = Fault(error, org.id)
+            fault = Fault(error, item.org)
             fault.in_input = True
             raise fault from error
-        self._finish(step)
+
+    def _decide_command(self, ctx: Context, request: Request) -> None:
+        org = ctx.org
+        was_quarantined = org.facts.quarantined
+        result = commands.handle(ctx, request)
+        self._finish(ctx)
+        if result.ok and isinstance(request.command, DeleteOrg):
+            self._forget(org.id)
+        elif was_quarantined and not org.facts.quarantined:
+            # Whatever raised may have left the agenda incomplete.
+            agenda = Agenda()
+            agenda.last_heartbeat = ctx.agenda.last_heartbeat
+            self._rebuild_agenda(org, agenda)
+
+    def _decide_for_unknown_org(self, item: Request | AnyWorkerMessage, out: Output) -> None:
+        """An org comes to exist with its first accepted command, or when a worker joins it."""
+        org = Org(Facts(item.org))
+        ctx = Context(org, Agenda(), out, self.now, self.heartbeats_unknown, self.grace_until)
+        ctx.org_existed = False
+        if isinstance(item, Request):
+            orgs.create(ctx)
+            result = commands.handle(ctx, item)
+            if not result.ok:
+                # The org's own counter is thrown away with it, so it cannot make the id unique.
+                self._rejections += 1
+                result.command_id = item.command_id or f"{ctx.id_prefix}-r{self._rejections}"
+                out.record(org.id, self.now, [e.CommandHandled(result)])
+                return
+        elif isinstance(item, Join):
+            orgs.create(ctx)
+            workers.handle(ctx, item)
+        else:
+            # The worker joined a deleted org or an earlier installation. This dismisses it.
+            workers.handle(ctx, item)
+            return
+        self.orgs[org.id], self._agendas[org.id] = org, ctx.agenda
+        self._finish(ctx)
+
+    def _forget(self, org_id: str) -> None:
+        del self.orgs[org_id], self._agendas[org_id]
+        self._unsettled.pop(org_id, None)
+        self._faults.pop(org_id, None)
+        self._wakes.set(org_id, FOREVER)
+        # A new org of this name would count from 1 again, so its ids must hold a later time.
+        self.now += MILLISECOND
 
     def _tick(self, out: Output) -> None:
-        if self.blind:
-            self.blind = False
+        if self.heartbeats_unknown:
+            self.heartbeats_unknown = False
             self.grace_until = self.now + OUTAGE
             if self.last_tick_at is not None:
                 out.entries.append(Outage(at=self.now, since=self.last_tick_at))
         self.last_tick_at = self.now
         woken = list(iter(lambda: self._wakes.pop_due(self.now), None))
-        for org_id in [*woken, *self._faults, *self._unsettled]:
+        for org_id in dict.fromkeys([*woken, *self._faults, *self._unsettled]):
             if org_id in self.orgs:
-                step = self._step(self.orgs[org_id], out)
-                occurrences.collect(step)
+                ctx = self._context(self.orgs[org_id], out)
+                try:
+                    occurrences.collect(ctx)
+                except Exception as error:
+                    # Collecting changes no state, so the org can be set aside with no reload.
+                    self.quarantine_later(Fault(error, org_id))
                 self._unsettled[org_id] = None
-                self._finish(step)
+                self._finish(ctx)
 
     def _reset_clock(self, at: datetime, out: Output) -> None:
         out.entries.append(ClockReset(at=at, was=self.now))
         rewound, self.now = at < self.now, at
         if rewound:
             for org in self.orgs.values():
-                step = self._step(org, out)
-                step.emit(e.ClockRewound())
-                out.record(org.id, at, step.events)
+                ctx = self._context(org, out)
+                ctx.emit(e.ClockRewound())
+                out.record(org.id, at, ctx.events)
             self.last_tick_at = self.last_tick_at and min(self.last_tick_at, at)
             self.grace_until = EPOCH
             self.restart()
 
-    def _quarantine(self, step: Step) -> None:
-        for fault in self._faults.pop(step.org.id, ()):
-            if fault.job_id is None or fault.job_id in step.org.jobs:
-                step.emit(e.Quarantined(str(fault), fault.job_id))
+    def _quarantine(self, ctx: Context) -> None:
+        for fault in self._faults.pop(ctx.org.id, ()):
+            target = ctx.org.facts if fault.job_id is None else ctx.org.jobs.get(fault.job_id)
+            if target is not None and not target.quarantined:
+                ctx.emit(e.Quarantined(str(fault), fault.job_id))
 
-    def _step(self, org: Org, out: Output) -> Step:
-        return Step(org, self._agendas[org.id], out, self.now, self.blind, self.grace_until)
+    def _context(self, org: Org, out: Output) -> Context:
+        return Context(
+            org, self._agendas[org.id], out, self.now, self.heartbeats_unknown, self.grace_until
+        )
 
-    def _finish(self, step: Step) -> None:
-        org = step.org
-        step.out.record(org.id, self.now, step.events)
+    def _finish(self, ctx: Context) -> None:
+        org = ctx.org
+        ctx.out.record(org.id, self.now, ctx.events)
         if not org.facts.quarantined:
-            self._wakes.set(org.id, step.agenda.wakes_at())
-            if step.agenda.busy(self.now):
+            self._wakes.set(org.id, ctx.agenda.wakes_at())
+            if ctx.agenda.busy(self.now):
                 self._unsettled[org.id] = None
 
     # For a virtual clock, on which idle time costs nothing
@@ -182,9 +237,9 @@ class Partition:
         """As if the clock had ticked up to `until`, which is before `wakes_at()`."""
         self.now = self.last_tick_at = max(self.now, until)
 
-    def set_heard(self, org: str, worker: str, at: datetime) -> None:
+    def set_last_heartbeat(self, org: str, worker: str, at: datetime) -> None:
         """As if the worker's last heartbeat were at that time. FOREVER stands for all to come."""
         if org in self.orgs and worker in self.orgs[org].loads:
-            step = self._step(self.orgs[org], Output())
-            workers.hear(step, worker, at)
-            self._finish(step)
+            ctx = self._context(self.orgs[org], Output())
+            workers.note_heartbeat(ctx, worker, at)
+            self._finish(ctx)

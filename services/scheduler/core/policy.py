@@ -7,6 +7,7 @@ from ....events import jobs as kinds
 from ....events.cron import MAX_LENGTH, CronError, parse
 from ....events.definitions import Policy
 from ....events.intake import Rejection
+from ....events.sql import DATE_PLACEHOLDER, query_error, uses_dates
 from .state import Job, Org
 
 
@@ -28,6 +29,9 @@ def policy_of(job: kinds.Job, agent: str) -> Policy:
         timeout_seconds=job.timeout_seconds,
         late_after_seconds=job.late_after_seconds,
         after_any=job.after_any,
+        after_all=tuple(dict.fromkeys(job.after_all)),
+        needs=job.needs,
+        protocol=_protocol(job),
         time_slice=time_slice,
         back_runs=job.back_runs,
         run_date=job.run_date,
@@ -50,29 +54,51 @@ def _of_kind(job: kinds.Job) -> dict[str, Any]:
         case kinds.DatagroupJob():
             return {"signal_only": not (job.sql or "").strip()}
         case kinds.DatasetJob():
-            return {"full_cron": job.full_cron, "built_on": job.built_on, **_checked(job, "sql")}
+            return {"full_cron": job.full_cron, "built_on": job.built_on, **_of_table(job, "sql")}
         case kinds.ModelJob():
-            return {"full_cron": job.full_cron, "cascade": job.cascade, **_checked(job, "sql")}
+            return {"full_cron": job.full_cron, "cascade": job.cascade, **_of_table(job, "sql")}
         case kinds.GraphJob():
-            return {"built_on": job.built_on, **_checked(job, "nodes_sql", "edges_sql")}
+            return {"built_on": job.built_on, **_of_table(job, "nodes_sql", "edges_sql")}
         case kinds.ArchiveJob():
             scope = repr((job.connection, job.table_name, job.date_field, job.condition))
             digest = blake2b(scope.encode(), digest_size=8).hexdigest()
             return {"keep_days": job.keep_days, "archive_scope": digest}
 
 
-def _checked(job: kinds.Job, *fields: str) -> dict[str, str]:
-    # sqlglot is slow to import, and a restart should not wait for it.
-    from ....events.sql import query_error
-
+def _of_table(job: kinds.RefreshedJob | kinds.GraphJob, *fields: str) -> dict[str, Any]:
     for name in fields:
         if error := query_error(getattr(job, name)):
             return {"sql_error": f"{name} {error}"}
-    return {}
+    keeps_rows = isinstance(job, kinds.RefreshedJob) and (
+        job.refresh == "snapshot" or (job.refresh == "incremental" and job.time_column)
+    )
+    return {"holds_one_date": not keeps_rows and _uses_dates(job)}
+
+
+def _uses_dates(job: kinds.BaseJob) -> bool:
+    texts = (getattr(job, name, None) for name in ("sql", "nodes_sql", "edges_sql", "condition"))
+    return any(text and "${" in text and uses_dates(text) for text in texts)
+
+
+def _protocol(job: kinds.Job) -> int:
+    """The oldest version of the worker protocol in which the definition means what it says."""
+    match job:
+        case kinds.TaskJob():
+            is_new = False
+        case kinds.QualityJob():
+            is_new = any(
+                rule.type == "freshness" or "severity" in rule.model_fields_set
+                for rule in job.rules
+            )
+        case kinds.ReportJob():
+            is_new = DATE_PLACEHOLDER.search(job.subject or "") is not None
+        case _:
+            is_new = "transaction" in job.model_fields_set or _uses_dates(job)
+    return 2 if is_new else 1
 
 
 def check_crons(policy: Policy, existing: Job | None, *, legacy: bool) -> None:
-    """An import may bring a bad expression, and a later put may leave it as it is."""
+    """An invalid expression is accepted with `legacy`, or if the job has that very one already."""
     for name in ("cron", "full_cron"):
         text = getattr(policy, name)
         unchanged = existing is not None and getattr(existing.policy, name) == text

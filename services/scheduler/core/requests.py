@@ -7,79 +7,112 @@ from itertools import islice, takewhile
 from ....events import commands as c
 from ....events.fields import FieldError
 from ....events.intake import Rejection
-from ....events.jobs import DATED_KINDS, DATED_ONLY, MAX_BACK_RUNS, check_run_dates
+from ....events.jobs import MAX_BACK_RUNS, check_run_dates
 from ....events.times import INSTANT, format_time
 from . import dates, endings, floors, runs
+from .context import Context
 from .lookup import check_access, find_job
 from .state import Job
-from .step import Step
 
 
-def run(step: Step, command: c.RunJob) -> None:
-    job = find_job(step, command.job_id)
+def run(ctx: Context, command: c.RunJob) -> None:
+    job = find_job(ctx, command.job_id)
     policy, start, end = job.policy, command.run_date, command.run_date_end
-    check_access(step, policy.agent, command.actor)
-    if (start or end) and policy.kind not in DATED_KINDS:
-        raise Rejection("invalid", DATED_ONLY, "run_date" if start else "run_date_end")
+    check_access(ctx, policy.agent, command.actor)
+    is_rerun = command.rerun_of is not None
     try:
-        check_run_dates(start, end, sliced=policy.time_slice is not None)
+        # A step has its pipeline's slice, so its rerun may have one that its job does not.
+        check_run_dates(start, end, sliced=policy.time_slice is not None or is_rerun)
     except FieldError as error:
         raise Rejection("invalid", f"{error.field}: {error}", error.field) from None
-    if job.validation_error is not None:
-        raise Rejection("invalid_definition", f"{job.id} is invalid: {job.validation_error}")
+    _check_valid(job)
     runs.create(
-        step,
+        ctx,
         job,
         "manual",
-        dates.at_creation(policy, step.now, start, end),
+        (start, end) if start and end else dates.at_creation(policy, ctx.now, start),
         run_as=command.actor,
         full_refresh=command.full_refresh,
-        dated_by_hand=start is not None,
+        dated_by_hand=command.historical if is_rerun else start is not None,
+        steps=_chosen_steps(job, command.steps),
+        rerun_of=command.rerun_of,
     )
 
 
-def backfill(step: Step, command: c.BackfillJob) -> None:
-    job = find_job(step, command.job_id)
-    check_access(step, job.policy.agent, command.actor)
-    if job.policy.kind not in DATED_KINDS:
-        raise Rejection("invalid", DATED_ONLY, "job_id")
-    last = min(command.to, step.now)
+def _check_valid(job: Job) -> None:
+    if job.validation_error is not None:
+        raise Rejection("invalid_definition", f"{job.id} is invalid: {job.validation_error}")
+
+
+def _chosen_steps(job: Job, asked: tuple[str, ...] | None) -> tuple[str, ...]:
+    """The steps to run, in the pipeline's order. Empty means all of them."""
+    if asked is None:
+        return ()
+    steps, wanted = job.policy.steps, set(asked)
+    if not steps:
+        raise Rejection("invalid", f"steps: {job.id} is not a pipeline", "steps")
+    if unknown := wanted.difference(steps):
+        raise Rejection("invalid", f"steps: {min(unknown)!r} is not a step of {job.id}", "steps")
+    return () if len(wanted) == len(steps) else tuple(each for each in steps if each in wanted)
+
+
+def _check_dates_can_overlap(ctx: Context, job: Job) -> None:
+    for each in map(ctx.org.jobs.get, job.policy.steps or (job.id,)):
+        if each is not None and each.policy.holds_one_date:
+            message = (
+                f"parallel: {each.id} replaces its whole table from SQL that uses the run's dates, "
+                "so dates would overwrite each other. Make it incremental, or leave out parallel"
+            )
+            raise Rejection("invalid", message, "parallel")
+
+
+def backfill(ctx: Context, command: c.BackfillJob) -> None:
+    job = find_job(ctx, command.job_id)
+    check_access(ctx, job.policy.agent, command.actor)
+    _check_valid(job)
+    if command.parallel > 1:
+        _check_dates_can_overlap(ctx, job)
+    last = min(command.to, ctx.now)
     upcoming = dates.anchors(job.policy).upcoming(command.start - INSTANT)
     anchors = list(islice(takewhile(lambda each: each <= last, upcoming), MAX_BACK_RUNS + 1))
     if not anchors:
         span = f"{format_time(command.start)} to {format_time(last.replace(microsecond=0))}"
         raise Rejection("invalid", f"{job.id} has no occurrence from {span}", "from")
-    backlog = step.org.backlogs.get(job.id)
+    backlog = ctx.org.backlogs.get(job.id)
     if len(anchors) + (backlog.backfills_pending if backlog else 0) > MAX_BACK_RUNS:
         message = f"a job is limited to {MAX_BACK_RUNS:,} waiting backfill runs: shorten the range"
         raise Rejection("invalid", message, "to")
-    _create_backfills(step, job, anchors, command.actor)
+    _create_backfills(ctx, job, anchors, command.actor, command.parallel)
 
 
-def start(step: Step, job: Job) -> None:
+def start(ctx: Context, job: Job) -> None:
     """Makes the initial run, behind its back runs."""
     policy = job.policy
-    first = dates.at_creation(policy, step.now, policy.run_date, policy.run_date_end)
+    first = dates.at_creation(policy, ctx.now, policy.run_date, policy.run_date_end)
     earlier = islice(dates.anchors(policy).preceding(first[1] or first[0]), policy.back_runs)
-    _create_backfills(step, job, reversed(list(earlier)), job.owner)
-    run_id = runs.create(step, job, "initial", first, dated_by_hand=policy.run_date is not None)
+    _create_backfills(ctx, job, reversed(list(earlier)), job.owner)
+    run_id = runs.create(ctx, job, "initial", first, dated_by_hand=policy.run_date is not None)
     for full in (False, True):
-        floors.raise_to(step, job, full, step.now, "initial_run", run_id)
+        floors.raise_to(ctx, job, full, ctx.now, "initial_run", run_id)
 
 
-def _create_backfills(step: Step, job: Job, anchors: Iterable[datetime], actor: str) -> None:
+def _create_backfills(
+    ctx: Context, job: Job, anchors: Iterable[datetime], actor: str, parallel: int = 1
+) -> None:
     for anchor in anchors:
         at_anchor = dates.at_occurrence(job.policy, anchor)
-        runs.create(step, job, "backfill", at_anchor, scheduled_for=anchor, run_as=actor)
+        runs.create(
+            ctx, job, "backfill", at_anchor, scheduled_for=anchor, run_as=actor, parallel=parallel
+        )
 
 
-def cancel_job(step: Step, command: c.JobCommand) -> None:
-    for each in step.org.runs_of(find_job(step, command.job_id).id):
-        endings.cancel(step, each, command.actor)
+def cancel_job(ctx: Context, command: c.JobCommand) -> None:
+    for each in ctx.org.runs_of(find_job(ctx, command.job_id).id):
+        endings.cancel(ctx, each, command.actor)
 
 
-def cancel_run(step: Step, command: c.CancelRun) -> None:
-    if command.run_id not in step.org.runs:
-        message = f"there is no unfinished run {command.run_id!r} in the org {step.org.id!r}"
+def cancel_run(ctx: Context, command: c.CancelRun) -> None:
+    if command.run_id not in ctx.org.runs:
+        message = f"there is no unfinished run {command.run_id!r} in the org {ctx.org.id!r}"
         raise Rejection("not_found", message, "run_id")
-    endings.cancel(step, step.org.runs[command.run_id], command.actor)
+    endings.cancel(ctx, ctx.org.runs[command.run_id], command.actor)

@@ -1,22 +1,23 @@
 """Making a run, watching its deadlines, and clearing up after it."""
 
 from datetime import datetime, timedelta
+from itertools import islice
 
 from ....events import events as e
 from ....events.records import Trigger
 from ....events.times import FOREVER
 from . import archives
 from .agenda import Wait
+from .context import Context
 from .dates import Dates
 from .state import SERIAL, Job, Run
-from .step import Step
 
 OVERLAP = Wait("overlap", "Waiting for the previous run")
-STOP_PATIENCE = timedelta(seconds=60)
+STOP_TIMEOUT = timedelta(seconds=60)
 
 
 def create(
-    step: Step,
+    ctx: Context,
     job: Job,
     trigger: Trigger,
     dates: Dates,
@@ -27,12 +28,15 @@ def create(
     unattended: bool = False,
     dated_by_hand: bool = False,
     parent_run_id: str | None = None,
+    steps: tuple[str, ...] = (),
+    rerun_of: str | None = None,
+    parallel: int = 1,
 ) -> str:
-    org, policy = step.org, job.policy
-    facts = org.facts
-    run_id = f"{facts.id_prefix}-{facts.run_count + 1}"
-    awaits_turn = trigger in SERIAL and job.id in org.backlogs and bool(org.backlogs[job.id].serial)
-    step.emit(
+    org, policy = ctx.org, job.policy
+    run_id = _new_id(ctx)
+    backfill_id = ctx.command_id if parallel > 1 else None
+    awaits_turn = trigger in SERIAL and _must_await_turn(ctx, job, backfill_id)
+    ctx.emit(
         e.RunCreated(
             run_id,
             job.id,
@@ -40,7 +44,7 @@ def create(
             trigger,
             policy.agent,
             run_as or job.owner,
-            facts.next_place,
+            org.facts.next_place,
             dates[0],
             dates[1],
             scheduled_for,
@@ -49,76 +53,155 @@ def create(
             unattended,
             dated_by_hand,
             awaits_turn,
-            step.command_id,
+            ctx.command_id,
             parent_run_id,
+            steps=steps,
+            rerun_of=rerun_of,
+            parallel=parallel,
+            backfill_id=backfill_id,
         )
     )
-    if step.command_id is not None:
-        step.run_ids.append(run_id)
+    if ctx.command_id is not None:
+        ctx.run_ids.append(run_id)
     run = org.runs[run_id]
-    if policy.keep_days is not None and skip_duplicate(step, job, run):
+    if policy.keep_days is not None and skip_duplicate(ctx, job, run):
         return run_id
     if awaits_turn:
-        step.tell(run, OVERLAP)
+        ctx.publish_wait(run, OVERLAP)
     else:
-        step.agenda.pending.offer(run)
+        offer(ctx, run)
     if policy.late_after_seconds is not None:
-        watch(step, run)
+        watch(ctx, run)
     return run_id
 
 
-def skip_duplicate(step: Step, job: Job, run: Run) -> bool:
+def create_step(ctx: Context, pipeline: Run, job_id: str, waits_for: tuple[str, ...]) -> Run:
+    """A step runs as its pipeline does, so nobody gains an agent by naming another's job."""
+    run_id, of = _new_id(ctx), pipeline.record
+    job = ctx.org.jobs.get(job_id)
+    ctx.emit(
+        e.RunCreated(
+            run_id,
+            job_id,
+            # Every run has a kind and an agent, even one that is made only to say what is missing.
+            job.policy.kind if job else "task",
+            "step",
+            job.policy.agent if job else of.agent,
+            of.run_as,
+            ctx.org.facts.next_place,
+            of.run_date,
+            of.run_date_end,
+            priority=pipeline.priority,
+            full_refresh=of.full_refresh,
+            dated_by_hand=of.historical,
+            awaits_turn=bool(waits_for),
+            parent_run_id=of.run_id,
+            pipeline_run_id=of.run_id,
+            waits_for=waits_for,
+            backfill_id=(of.command_id or of.run_id) if of.trigger == "backfill" else None,
+        )
+    )
+    return ctx.org.runs[run_id]
+
+
+def _new_id(ctx: Context) -> str:
+    return f"{ctx.id_prefix}-{ctx.org.facts.run_count + 1}"
+
+
+def _must_await_turn(ctx: Context, job: Job, backfill_id: str | None) -> bool:
+    backlog = ctx.org.backlogs.get(job.id)
+    if backlog is None or not backlog.serial:
+        return False
+    first = next(iter(backlog.serial.values()))
+    return first.backfill_id != backfill_id or len(backlog.serial) >= first.parallel
+
+
+def _pass_turn_on(ctx: Context, job_id: str) -> None:
+    """Lets the oldest backfill or initial run join the line, with as many as may go beside it."""
+    backlog = ctx.org.backlogs.get(job_id)
+    if backlog is None or not backlog.serial:
+        return
+    first = next(iter(backlog.serial.values()))
+    for run in islice(backlog.serial.values(), first.parallel):
+        if run.awaits_turn and run.backfill_id == first.backfill_id:
+            join_line(ctx, run)
+
+
+def join_line(ctx: Context, run: Run) -> None:
+    ctx.emit(e.RunJoined(run.record.run_id, ctx.org.facts.next_place))
+    offer(ctx, run)
+
+
+def offer(ctx: Context, run: Run) -> None:
+    """Puts a run that has just joined the line before admission."""
+    ctx.agenda.pending.offer(run)
+    if ctx.agenda.pending.groups:
+        _reconsider_backfill(ctx, run)
+
+
+def _reconsider_backfill(ctx: Context, run: Run) -> None:
+    """A parallel backfill holds back while another run of the job waits, as this one may."""
+    backlog = ctx.org.backlogs.get(run.record.job_id)
+    if backlog and backlog.admitted and next(iter(backlog.admitted.values())).backfill_id:
+        ctx.agenda.pending.reconsider(run.record.job_id)
+
+
+def skip_duplicate(ctx: Context, job: Job, run: Run) -> bool:
     """Ends an archive's run if another has its window."""
-    cutoff = archives.cutoff_at(job.policy, step.now)
-    other = archives.taken_by(step.org, job, archives.window_of(job.policy, cutoff))
+    cutoff = archives.cutoff_at(job.policy, ctx.now)
+    other = archives.taken_by(ctx.org, job, archives.window_of(job.policy, cutoff))
     if other:
-        end(step, run, e.RunEnded(run.record.run_id, "skipped", duplicate_of=other, cutoff=cutoff))
+        end(ctx, run, e.RunEnded(run.record.run_id, "skipped", duplicate_of=other, cutoff=cutoff))
     return other is not None
 
 
-def end(step: Step, run: Run, event: e.RunEnded) -> None:
-    release(step, run)
-    step.emit(event)
-    step.agenda.timers.set(("run", event.run_id), FOREVER)
+def end(ctx: Context, run: Run, event: e.RunEnded) -> None:
+    release(ctx, run)
+    ctx.emit(event)
+    ctx.agenda.timers.set(("run", event.run_id), FOREVER)
     record = run.record
-    if record.trigger in SERIAL and not run.orphan and record.job_id in step.org.backlogs:
-        following = next(iter(step.org.backlogs[record.job_id].serial.values()), None)
-        if following and following.awaits_turn:
-            step.emit(e.RunJoined(following.record.run_id, step.org.facts.next_place))
-            step.agenda.pending.offer(following)
+    if record.pipeline_run_id is not None:
+        affected = ctx.agenda.affected_by_steps
+        if plan := ctx.org.plans.get(record.pipeline_run_id):
+            affected.extend(plan.dependents.get(record.job_id, {}).values())
+        else:
+            affected.append(ctx.org.origin_of(run))
+    elif record.trigger in SERIAL and not run.orphan:
+        _pass_turn_on(ctx, record.job_id)
 
 
-def release(step: Step, run: Run) -> None:
-    """Call before the event that takes the run out of its status: others may get its place."""
-    record, agenda = run.record, step.agenda
+def release(ctx: Context, run: Run) -> None:
+    """Frees what the run holds, for others. Call it before the event that changes its status."""
+    record, agenda = run.record, ctx.agenda
     pending = agenda.pending
     if record.status == "pending":
         pending.withdraw(run)
+        _reconsider_backfill(ctx, run)
         return
     if record.status == "running" and record.started_at:
-        _charge(step, run, step.now - record.started_at)
+        _charge(ctx, run, ctx.now - record.started_at)
     elif run.worker is None:
         agenda.dequeue(run)
-    agenda.stirred_agents[record.agent] = None
+    agenda.changed_agents[record.agent] = None
     if pending.held:
-        pending.stirred = True
+        pending.changed = True
         pending.reconsider(record.job_id)
 
 
-def _charge(step: Step, run: Run, spent: timedelta) -> None:
+def _charge(ctx: Context, run: Run, spent: timedelta) -> None:
     charged = run.metered
     if run.record.trigger == "cascade":
-        job = step.org.job_of(run)
+        job = ctx.org.job_of(run)
         charged = job is None or job.policy.metered
     if charged and (milliseconds := spent // timedelta(milliseconds=1)) > 0:
-        step.emit(e.CapacityCharged(run.record.run_id, milliseconds))
+        ctx.emit(e.CapacityCharged(run.record.run_id, milliseconds))
 
 
-def watch(step: Step, run: Run) -> None:
+def watch(ctx: Context, run: Run) -> None:
     """Sets the run's timer to the nearest of its deadlines."""
-    retry_at = run.retry_at if run.retry_at and run.retry_at > step.now else FOREVER
-    nearest = min(retry_at, times_out_at(run), given_up_at(run), late_at(step, run))
-    step.agenda.timers.set(("run", run.record.run_id), nearest)
+    retry_at = run.retry_at if run.retry_at and run.retry_at > ctx.now else FOREVER
+    nearest = min(retry_at, times_out_at(run), given_up_at(run), late_at(ctx, run))
+    ctx.agenda.timers.set(("run", run.record.run_id), nearest)
 
 
 def times_out_at(run: Run) -> datetime:
@@ -128,11 +211,14 @@ def times_out_at(run: Run) -> datetime:
 
 
 def given_up_at(run: Run) -> datetime:
-    return run.stop_requested_at + STOP_PATIENCE if run.stop_requested_at else FOREVER
+    """A pipeline has no such time. It ends when its steps have, and they have their own."""
+    if run.stop_requested_at is None or run.record.kind == "pipeline":
+        return FOREVER
+    return run.stop_requested_at + STOP_TIMEOUT
 
 
-def late_at(step: Step, run: Run) -> datetime:
-    job, record = step.org.job_of(run), run.record
+def late_at(ctx: Context, run: Run) -> datetime:
+    job, record = ctx.org.job_of(run), run.record
     if job is None or not job.live or job.policy.late_after_seconds is None:
         return FOREVER
     if run.overdue or record.trigger != "schedule" or record.scheduled_for is None:

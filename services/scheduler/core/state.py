@@ -14,8 +14,9 @@ from msgspec import Raw, Struct, field
 from ....events.definitions import AgentSpec, OrgSettings, Policy, SavedQuery
 from ....events.records import RejectionCode, RunStatus
 
-# Backfill and initial runs join the line one at a time.
+# Backfill and initial runs take turns to join the line, so that they do not flood it.
 SERIAL = ("backfill", "initial")
+TABLE_KINDS = ("dataset", "model", "graph")
 
 
 class Job(Struct, array_like=True, gc=False):
@@ -46,15 +47,12 @@ class Job(Struct, array_like=True, gc=False):
     windows: tuple[tuple[str, str], ...] = ()
     # A quality job's latest row counts, by run date.
     row_counts: tuple[tuple[datetime, int], ...] = ()
+    # The jobs in `after_all` that have had a success since it last fired.
+    after_all_succeeded: tuple[str, ...] = ()
 
     @property
     def live(self) -> bool:
         return self.active and not self.draft
-
-    @property
-    def upstream(self) -> tuple[str, ...]:
-        policy = self.policy
-        return (*policy.after_any, policy.built_on) if policy.built_on else policy.after_any
 
 
 class Run(Struct, array_like=True, gc=False):
@@ -67,7 +65,7 @@ class Run(Struct, array_like=True, gc=False):
     unattended: bool
     dated_by_hand: bool
     awaits_turn: bool
-    # The latest of its occurrence and of everything coalesced into it.
+    # The latest occurrence or trigger whose work it does: its own, or one coalesced into it.
     stands_for: datetime | None
     retry_at: datetime | None = None
     # It counts against max_parallel.
@@ -84,8 +82,19 @@ class Run(Struct, array_like=True, gc=False):
     overdue: bool = False
     # An earlier attempt may have written without saying so.
     in_doubt: bool = False
-    # Its job has been deleted.
+    # Its job has been deleted, or it is a step whose job did not exist.
     orphan: bool = False
+    # These four are as in `run.created`.
+    parallel: int = 1
+    backfill_id: str | None = None
+    steps: tuple[str, ...] = ()
+    waits_for: tuple[str, ...] = ()
+    # How many of the steps in `waits_for` have yet to end.
+    unfinished_upstream: int = 0
+    # For a pipeline, its first step that did not succeed. For a step, such a one that it needs.
+    failed_step: str | None = None
+    # For a pipeline, what became of that step, in words that follow its name.
+    step_outcome: str | None = None
 
 
 class Agent(Struct, array_like=True):
@@ -100,6 +109,9 @@ class Worker(Struct, array_like=True):
     agent: str
     slots: int
     render_slots: int
+    protocol: int = 1
+    # It sends heartbeats but does not read its orders.
+    stalled: bool = False
 
 
 class Remembered(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -123,7 +135,7 @@ class Ledger(Struct, array_like=True):
 
 
 class Facts(Struct, array_like=True):
-    """The parts of an org that stay small."""
+    """All of an org's state but its jobs, runs and remembered commands, which can be many."""
 
     id: str
     id_prefix: str = ""
@@ -146,10 +158,32 @@ class Backlog(Struct):
     admitted: dict[str, Run] = field(default_factory=dict)
     serial: dict[str, Run] = field(default_factory=dict)
     unattended: dict[str, Run] = field(default_factory=dict)
+    # The rest: manual runs, the cascades that they start, and steps.
+    others: dict[str, Run] = field(default_factory=dict)
     backfills_pending: int = 0
 
 
-class Load(Struct):
+class Plan(Struct):
+    """The unfinished steps of one pipeline's run, by their jobs' ids."""
+
+    steps: dict[str, Run] = field(default_factory=dict)
+    # For each step, the unfinished steps that wait for it.
+    dependents: dict[str, dict[str, Run]] = field(default_factory=dict)
+
+    def add(self, step: Run) -> None:
+        self.steps[step.record.job_id] = step
+        for upstream in step.waits_for:
+            self.dependents.setdefault(upstream, {})[step.record.job_id] = step
+
+    def remove(self, step: Run) -> None:
+        del self.steps[step.record.job_id]
+        for upstream in step.waits_for:
+            del self.dependents[upstream][step.record.job_id]
+            if not self.dependents[upstream]:
+                del self.dependents[upstream]
+
+
+class WorkerLoad(Struct):
     """What is assigned to one worker. A report that is being delivered holds no slot."""
 
     worker: Worker
@@ -159,7 +193,7 @@ class Load(Struct):
 
 
 class Org:
-    """The facts, and exact indexes of them."""
+    """One org's whole state, with indexes that are kept exact and that no snapshot stores."""
 
     def __init__(self, facts: Facts) -> None:
         self.id = facts.id
@@ -170,10 +204,13 @@ class Org:
 
         self.remembered: dict[str, Remembered] = {}
         self.backlogs: dict[str, Backlog] = {}
-        # The jobs that name a job in after_any or built_on.
+        # For each id, the jobs that have it upstream, and the pipelines that have it as a step.
         self.downstream: dict[str, set[str]] = {}
-        self.loads: dict[str, Load] = {}
-        self.crews: dict[str, dict[str, Load]] = {}
+        self.pipelines: dict[str, set[str]] = {}
+        # By the id of a pipeline's run, for as long as any of its steps is unfinished.
+        self.plans: dict[str, Plan] = {}
+        self.loads: dict[str, WorkerLoad] = {}
+        self.agent_workers: dict[str, dict[str, WorkerLoad]] = {}
         self.quarantined_jobs: set[str] = set()
         self.metered_runs = 0
         for worker in facts.workers.values():
@@ -182,28 +219,42 @@ class Org:
     def job_of(self, run: Run) -> Job | None:
         return None if run.orphan else self.jobs[run.record.job_id]
 
+    def origin_of(self, run: Run) -> Run:
+        """A step's pipeline, which ends only after all its steps, or else the run itself."""
+        pipeline_run_id = run.record.pipeline_run_id
+        return run if pipeline_run_id is None else self.runs[pipeline_run_id]
+
+    def plan_of(self, step: Run) -> Plan:
+        return self.plans[step.record.pipeline_run_id or ""]
+
     def runs_of(self, job_id: str) -> list[Run]:
         backlog = self.backlogs.get(job_id)
         return list(backlog.runs.values()) if backlog else []
 
     def add_worker(self, worker: Worker) -> None:
         self.facts.workers[worker.id] = worker
-        self.loads[worker.id] = self.crews.setdefault(worker.agent, {})[worker.id] = Load(worker)
+        self.loads[worker.id] = self.agent_workers.setdefault(worker.agent, {})[worker.id] = (
+            WorkerLoad(worker)
+        )
 
     def add_job(self, job: Job) -> None:
         job.policy = shared(job.policy)
         self.jobs[job.id] = job
         if job.quarantined:
             self.quarantined_jobs.add(job.id)
-        for parent in job.upstream:
+        for parent in job.policy.upstream:
             self.downstream.setdefault(parent, set()).add(job.id)
+        for step in job.policy.steps:
+            self.pipelines.setdefault(step, set()).add(job.id)
 
     def unlink(self, job: Job) -> None:
         self.quarantined_jobs.discard(job.id)
-        for parent in set(job.upstream):
-            self.downstream[parent].remove(job.id)
-            if not self.downstream[parent]:
-                del self.downstream[parent]
+        policy = job.policy
+        for index, named in ((self.downstream, policy.upstream), (self.pipelines, policy.steps)):
+            for other in named:
+                index[other].remove(job.id)
+                if not index[other]:
+                    del index[other]
 
     def remember(self, command: Remembered) -> None:
         self.commands.append(command)
@@ -220,6 +271,8 @@ class Org:
             if record.status in ("queued", "running"):
                 load.slots += 1
                 load.render_slots += run.renders
+        if record.pipeline_run_id is not None:
+            self.plans.setdefault(record.pipeline_run_id, Plan()).add(run)
         if run.orphan:
             return
         backlog = self.backlogs.get(record.job_id)
@@ -230,14 +283,17 @@ class Org:
             backlog.unattended[record.run_id] = run
         elif record.trigger in SERIAL:
             backlog.serial[record.run_id] = run
+        else:
+            backlog.others[record.run_id] = run
         if record.status != "pending":
             backlog.admitted[record.run_id] = run
         elif record.trigger == "backfill":
             backlog.backfills_pending += 1
 
 
-def rank(priority: int, place: int) -> int:
-    return place - (priority << 48)
+def rank(priority: int, place: int, *, behind: bool = False) -> int:
+    """A run's order in line, lowest first. `behind` puts it after the rest of its priority."""
+    return place + (behind << 47) - (priority << 48)
 
 
 @lru_cache(maxsize=1 << 16)

@@ -1,147 +1,178 @@
-"""What workers say: joining, heartbeats, claims and reports. And their silence."""
+"""Workers' messages (joins, heartbeats, claims and reports), and workers that stop sending them."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from ....events import events as e
 from ....events.times import EPOCH, FOREVER
 from ....events.work import AnyWorkerMessage, Attempt, Heartbeat, Join, Leave, Update, clip
 from . import admission, elastic, endings, runs
-from .assignment import SILENCE
-from .state import Load, Run
-from .step import Step
+from .assignment import HEARTBEAT_TIMEOUT
+from .context import Context
+from .state import Run, Worker, WorkerLoad
+
+# How long a worker may go on claiming an attempt that it has been granted. It is longer than the
+# 30 s by which the scheduler may lag, because the grant is written only when the claim is read.
+GRANT_TIMEOUT = timedelta(seconds=90)
 
 
-def handle(step: Step, message: AnyWorkerMessage) -> None:
-    load = step.org.loads.get(message.worker)
+def handle(ctx: Context, message: AnyWorkerMessage) -> None:
+    load = ctx.org.loads.get(message.worker)
     if isinstance(message, Leave):
         if load:
-            _remove(step, load, "left")
+            _remove(ctx, load, "left")
         return
     if load is None:
         if not isinstance(message, Join):
             agent = message.agent if isinstance(message, Heartbeat) else ""
-            orders = step.out.orders_for(step.org.id, agent, message.worker)
+            orders = ctx.out.orders_for(ctx.org.id, agent, message.worker)
             orders.dismissed = orders.dismissed or "lost"
             return
-        load = _join(step, message)
-    if step.agenda.heard.get(message.worker, EPOCH) < step.now:
-        hear(step, message.worker, step.now)
+        load = _join(ctx, message)
+    if ctx.agenda.last_heartbeat.get(message.worker, EPOCH) < ctx.now:
+        note_heartbeat(ctx, message.worker, ctx.now)
     if isinstance(message, Join):
         return
     if isinstance(message, Heartbeat):
-        _heartbeat(step, load, message)
+        _heartbeat(ctx, load, message)
     else:
         for update in message.updates:
-            _update(step, load, update)
+            _update(ctx, load, update)
+        # A worker reports a claim when it has read an assignment. One with no runs has been
+        # dismissed already, and is about to come back under another id.
+        if message.claims and load.runs:
+            _set_stalled(ctx, load.worker, False)
     # A claim read after an outage may be stale. A live worker repeats it with its next heartbeat.
-    if message.claims and not step.blind:
-        _claim(step, load, message.claims)
+    if message.claims and not ctx.heartbeats_unknown:
+        _claim(ctx, load, message.claims)
 
 
-def _join(step: Step, message: Join) -> Load:
-    step.emit(e.WorkerJoined(message.worker, message.agent, message.slots, message.render_slots))
-    elastic.note_workers(step, message.agent)
-    return step.org.loads[message.worker]
+def _join(ctx: Context, message: Join) -> WorkerLoad:
+    ctx.emit(
+        e.WorkerJoined(
+            message.worker, message.agent, message.slots, message.render_slots, message.protocol
+        )
+    )
+    elastic.note_workers(ctx, message.agent)
+    return ctx.org.loads[message.worker]
 
 
-def hear(step: Step, worker_id: str, at: datetime) -> None:
-    agenda = step.agenda
-    if step.now - agenda.heard.get(worker_id, EPOCH) >= SILENCE:
-        agenda.stirred_agents[step.org.loads[worker_id].worker.agent] = None
+def note_heartbeat(ctx: Context, worker_id: str, at: datetime) -> None:
+    agenda = ctx.agenda
+    if ctx.now - agenda.last_heartbeat.get(worker_id, EPOCH) >= HEARTBEAT_TIMEOUT:
+        agenda.changed_agents[ctx.org.loads[worker_id].worker.agent] = None
     # The timer is left to come due and be set again, so a heartbeat costs the heap nothing.
-    moved_back = at < agenda.heard.get(worker_id, FOREVER)
-    agenda.heard[worker_id] = at
+    moved_back = at < agenda.last_heartbeat.get(worker_id, FOREVER)
+    agenda.last_heartbeat[worker_id] = at
     if moved_back:
-        watch(step, worker_id)
+        watch(ctx, worker_id)
 
 
-def watch(step: Step, worker_id: str) -> None:
-    step.agenda.timers.set(("worker", worker_id), _lost_at(step, worker_id))
+def watch(ctx: Context, worker_id: str) -> None:
+    ctx.agenda.timers.set(("worker", worker_id), _lost_at(ctx, worker_id))
 
 
-def _lost_at(step: Step, worker_id: str) -> datetime:
-    return max(step.agenda.heard.get(worker_id, EPOCH) + SILENCE, step.grace_until)
+def _lost_at(ctx: Context, worker_id: str) -> datetime:
+    return max(ctx.agenda.last_heartbeat.get(worker_id, EPOCH) + HEARTBEAT_TIMEOUT, ctx.grace_until)
 
 
-def check_silence(step: Step, worker_id: str) -> None:
-    load = step.org.loads.get(worker_id)
+def check_heartbeat(ctx: Context, worker_id: str) -> None:
+    load = ctx.org.loads.get(worker_id)
     if load is None:
         return
-    if _lost_at(step, worker_id) > step.now:
-        watch(step, worker_id)
+    if _lost_at(ctx, worker_id) > ctx.now:
+        watch(ctx, worker_id)
     else:
-        _remove(step, load, "lost")
-        step.out.orders_for(step.org.id, load.worker.agent, worker_id).dismissed = "lost"
+        _remove(ctx, load, "lost")
+        ctx.out.orders_for(ctx.org.id, load.worker.agent, worker_id).dismissed = "lost"
 
 
-def _remove(step: Step, load: Load, cause: Literal["left", "lost"]) -> None:
+def _remove(ctx: Context, load: WorkerLoad, cause: Literal["left", "lost"]) -> None:
     for run in sorted(load.runs.values(), key=lambda run: run.rank):
-        _take_back(step, run)
-    step.emit(e.WorkerGone(load.worker.id, cause))
-    step.agenda.heard.pop(load.worker.id, None)
-    step.agenda.stirred_agents[load.worker.agent] = None
+        _take_back(ctx, run)
+    ctx.emit(e.WorkerGone(load.worker.id, cause))
+    ctx.agenda.last_heartbeat.pop(load.worker.id, None)
+    ctx.agenda.changed_agents[load.worker.agent] = None
 
 
-def _take_back(step: Step, run: Run) -> None:
+def _take_back(ctx: Context, run: Run) -> None:
     if run.record.status == "queued":
-        step.agenda.stirred_agents[run.record.agent] = None
-        step.emit(e.RunUnassigned(run.record.run_id))
-        admission.requeue(step, run)
+        ctx.agenda.changed_agents[run.record.agent] = None
+        ctx.emit(e.RunUnassigned(run.record.run_id))
+        admission.requeue(ctx, run)
     else:
-        endings.cut_short(step, run, in_doubt=True)
+        endings.end_interrupted(ctx, run, in_doubt=True)
 
 
-def _heartbeat(step: Step, load: Load, message: Heartbeat) -> None:
+def _heartbeat(ctx: Context, load: WorkerLoad, message: Heartbeat) -> None:
     worker = load.worker
     if (worker.slots, worker.render_slots) != (message.slots, message.render_slots):
-        step.emit(e.WorkerResized(worker.id, message.slots, message.render_slots))
-        step.agenda.stirred_agents[worker.agent] = None
-    holding = set(message.holding)
+        ctx.emit(e.WorkerResized(worker.id, message.slots, message.render_slots))
+        ctx.agenda.changed_agents[worker.agent] = None
+    holding, ungranted = set(message.holding), set(message.claims)
     for run in sorted(load.runs.values(), key=lambda run: run.rank):
         record = run.record
-        if (record.run_id, record.attempt) in holding:
+        attempt = record.run_id, record.attempt
+        if record.status == "queued":
+            unread = attempt not in holding and _is_past(ctx, run.assigned_at, HEARTBEAT_TIMEOUT)
+        elif attempt in holding:
+            unread = attempt in ungranted and _is_past(ctx, record.started_at, GRANT_TIMEOUT)
+        else:
+            # The worker claimed it and has dropped it, with no report.
+            _take_back(ctx, run)
             continue
-        # An assignment may still be on its way; a grant only ever follows the worker's own claim.
-        overdue = not step.blind and step.now >= max(
-            (run.assigned_at or EPOCH) + SILENCE, step.grace_until
-        )
-        if record.status != "queued" or overdue:
-            _take_back(step, run)
+        if unread:
+            _set_stalled(ctx, worker, True)
+            _take_back(ctx, run)
+    if worker.stalled and not load.runs:
+        # It has nothing to lose now. As soon as it can read this, it joins again as a new worker.
+        ctx.out.orders_for(ctx.org.id, worker.agent, worker.id).dismissed = "lost"
     for attempt in message.holding:
-        _held(step, load, *attempt)
+        _held(ctx, load, *attempt)
 
 
-def _held(step: Step, load: Load, run_id: str, attempt: int) -> Run | None:
+def _is_past(ctx: Context, since: datetime | None, timeout: timedelta) -> bool:
+    """Whether a time-out has run out, leaving aside the scheduler's own outages."""
+    deadline = max((since or EPOCH) + timeout, ctx.grace_until)
+    return not ctx.heartbeats_unknown and ctx.now >= deadline
+
+
+def _set_stalled(ctx: Context, worker: Worker, stalled: bool) -> None:
+    if worker.stalled != stalled:
+        ctx.emit(e.WorkerStalled(worker.id, stalled))
+        ctx.agenda.changed_agents[worker.agent] = None
+
+
+def _held(ctx: Context, load: WorkerLoad, run_id: str, attempt: int) -> Run | None:
     """The run, if this attempt is the worker's. If not, the worker is told to stop it."""
     run = load.runs.get(run_id)
     if run is not None and run.record.attempt == attempt:
         return run
-    step.out.stop(step.org.id, load.worker.agent, load.worker.id, (run_id, attempt))
+    ctx.out.stop(ctx.org.id, load.worker.agent, load.worker.id, (run_id, attempt))
     return None
 
 
-def _claim(step: Step, load: Load, claims: list[Attempt]) -> None:
+def _claim(ctx: Context, load: WorkerLoad, claims: list[Attempt]) -> None:
     worker = load.worker
     granted = []
     for claim in claims:
-        run = _held(step, load, *claim)
+        run = _held(ctx, load, *claim)
         if run is not None and run.record.status == "queued":
-            step.emit(e.RunStarted(claim[0], worker.id))
+            ctx.emit(e.RunStarted(claim[0], worker.id))
             granted.append(claim)
             if run.timeout_seconds is not None:
-                runs.watch(step, run)
+                runs.watch(ctx, run)
     if granted:
-        step.out.orders_for(step.org.id, worker.agent, worker.id).grant += granted
+        ctx.out.orders_for(ctx.org.id, worker.agent, worker.id).grant += granted
 
 
-def _update(step: Step, load: Load, update: Update) -> None:
+def _update(ctx: Context, load: WorkerLoad, update: Update) -> None:
     status = update.status
     run = load.runs.get(update.run_id)
     if run is None or run.record.attempt != update.attempt:
         # Answering a confirmed stop with another stop order would never end.
         if status != "stopped":
-            _held(step, load, update.run_id, update.attempt)
+            _held(ctx, load, update.run_id, update.attempt)
         return
     record = run.record
     if record.status == "queued":
@@ -149,15 +180,15 @@ def _update(step: Step, load: Load, update: Update) -> None:
     note = update.note and clip(update.note)
     if update.quality is not None:
         dates = record.run_date, record.run_date_end
-        step.emit(
+        ctx.emit(
             e.QualityMeasured(record.job_id, record.run_id, record.attempt, *dates, update.quality)
         )
     if status == "succeeded":
-        endings.succeed(step, run, update.row_count, note, update.value and clip(update.value))
+        endings.succeed(ctx, run, update.row_count, note, update.value and clip(update.value))
     elif status == "failed":
         error = clip(update.error or "Failed, with no reason given")
         endings.fail(
-            step,
+            ctx,
             run,
             error,
             update.error_code,
@@ -166,7 +197,7 @@ def _update(step: Step, load: Load, update: Update) -> None:
             note=note,
         )
     elif status == "stopped":
-        endings.cut_short(step, run, in_doubt=update.in_doubt)
+        endings.end_interrupted(ctx, run, in_doubt=update.in_doubt)
     elif record.status not in (status, "delivering"):
-        runs.release(step, run)
-        step.emit(e.RunStaged(record.run_id, status, update.row_count, note))
+        runs.release(ctx, run)
+        ctx.emit(e.RunStaged(record.run_id, status, update.row_count, note))

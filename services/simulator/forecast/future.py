@@ -11,8 +11,8 @@ from ....events.times import FOREVER
 from ...scheduler.core.limits import capacity_wait
 from ...scheduler.core.output import Output
 from ...scheduler.core.partition import Partition
-from ...scheduler.core.state import Load, Run
-from ...scheduler.snapshot_format import Thaw, freeze
+from ...scheduler.core.state import Run, WorkerLoad
+from ...scheduler.snapshot_format import SnapshotReader, snapshot_lines
 from ..workers import Behaviour, VirtualWorker, Work, WorkerSpec, after
 from ..world import World
 from .records import Exhaustion
@@ -87,14 +87,16 @@ class Future(World):
         elif wait:
             spans.append(Exhaustion(self.now, wait.resumes_at))
 
-    def _adopt(self, load: Load) -> None:
+    def _adopt(self, load: WorkerLoad) -> None:
         real, org = load.worker, self._org
-        spec = WorkerSpec(real.id, org, real.agent, real.slots, real.render_slots)
+        spec = WorkerSpec(
+            real.id, org, real.agent, real.slots, real.render_slots, protocol=real.protocol
+        )
         worker = self.fleet.up[org, real.id] = VirtualWorker(spec, real.id)
         if real.slots:
             # If its agent is elastic, the next one to boot will be like it.
             self.fleet.elastic.setdefault((org, real.agent), replace(spec, id=real.agent))
-        self.core.set_heard(org, real.id, FOREVER)
+        self.core.set_last_heartbeat(org, real.id, FOREVER)
         for run in sorted(load.runs.values(), key=_delivery_order):
             self._take_over(worker, run)
         self.fleet.beat(worker)
@@ -126,10 +128,10 @@ def _delivery_order(run: Run) -> datetime:
 
 
 def _copy(present: Partition, org: str, now: datetime) -> Partition:
-    thaw = Thaw(only_org=org)
-    for line in freeze(present):
-        thaw.feed(line)
+    reader = SnapshotReader(only_org=org)
+    for line in snapshot_lines(present):
+        reader.feed(line)
     core = Partition(ROUND_SIZE)
-    core.orgs, core.now = thaw.orgs, now
-    core.restart(blind=False)
+    core.orgs, core.now = reader.orgs, now
+    core.restart(heartbeats_unknown=False)
     return core
