@@ -137,12 +137,12 @@ def test_unlimited_json_is_one_array(tmp_path):
     assert outcome.row_count == 9001
 
 
-def test_run_dates_reach_the_jobs_own_sql_but_not_a_saved_query(tmp_path):
+def test_run_dates_reach_the_jobs_own_sql_and_a_saved_query(tmp_path):
     run = {"run_date_end": datetime(2026, 11, 4, tzinfo=UTC), "query_sql": "select '${rd}' as a"}
     _, path = written(tmp_path, sql="select ${rd} as a, '${rdEnd}' as b", run=run)
     assert [text[:10] for text in read_csv(path)[1]] == [f"{RUN_DATE:%F}", "2026-11-04"]
     _, path = written(tmp_path, sql=None, query="saved", run=run)
-    assert read_csv(path)[1] == ["${rd}"]
+    assert read_csv(path)[1] == ["2026-11-02T00:00:00"]
 
 
 @pytest.mark.parametrize("limit", [10**6, None])

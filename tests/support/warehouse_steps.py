@@ -3,19 +3,18 @@
 import multiprocessing
 
 from ontick.services.worker.archiving import source
-from ontick.services.worker.databases import duck
 from ontick.services.worker.databases.base import Database
-from ontick.services.worker.databases.duck import DuckDatabase
-from ontick.services.worker.databases.postgres import PostgresDatabase
+from ontick.services.worker.databases.duck import session as duck
+from ontick.services.worker.databases.postgres import swap
+from ontick.services.worker.databases.postgres.session import PostgresDatabase
 from ontick.services.worker.execution import Execution
-from ontick.services.worker.tables import postgres_replace
 from support.warehouse import Warehouse, execute
 
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(
     ["pytest", "ontick.services.worker.kinds.archive", "ontick.services.worker.kinds.dataset"]
 )
-_WRITES = ("CREATE", "INSERT", "UPDATE", "DELETE", "ALTER", "DROP", "COMMIT")
+_WRITES = ("CREATE", "INSERT", "UPDATE", "DELETE", "ALTER", "DROP", "WITH", "COMMIT")
 
 
 class Stepper:
@@ -58,13 +57,13 @@ class Stepper:
 def _child(pipe, parts):
     run = Execution(*parts)
     # A few rows then make several batches, and any table is large enough to be swapped.
-    source.BATCH_BYTES, duck.BATCH_ROWS, postgres_replace.SWAP_FROM_BYTES = 40, 2, 0
+    source.BATCH_BYTES, duck.BATCH_ROWS, swap.SWAP_FROM_BYTES = 40, 2, 0
 
     def halt(statement):
         pipe.send((statement, None))
         while order := pipe.recv():
             with Warehouse(order[0]).session() as other:
-                other._send(order[1])
+                other.execute(order[1])
             pipe.send("written")
 
     def halting(method):
@@ -79,6 +78,6 @@ def _child(pipe, parts):
 
         return wrapper
 
-    for kind in (DuckDatabase, PostgresDatabase):
-        kind.execute, kind._send = halting(kind.execute), halting(kind._send)
+    for kind in (duck.DuckDatabase, PostgresDatabase):
+        kind.execute, kind._end = halting(kind.execute), halting(kind._end)
     pipe.send((None, execute(run)))

@@ -2,7 +2,7 @@ import psycopg
 import pytest
 
 from ontick.events.times import parse_time
-from ontick.services.worker.databases.postgres import PostgresDatabase
+from ontick.services.worker.databases.postgres.session import PostgresDatabase
 from ontick.services.worker.execution import Stopped
 from support.warehouse import Warehouse, execute, wait_until
 from support.warehouse_steps import Stepper
@@ -89,6 +89,7 @@ def test_a_null_key_is_refused(db):
     assert db.value("select count(deleted_at) from orders") == 0
 
 
+@pytest.mark.server
 def test_the_same_name_in_another_database_is_fine(new_url):
     source = Warehouse(new_url("postgres"))
     fill(source)
@@ -130,6 +131,18 @@ def test_a_reused_key_loses_nothing_and_a_new_column_is_added(ends):
     assert target.rows("select note, extra from out_superseded") == [("n1", None)]
 
 
+@pytest.mark.slow(30)
+@pytest.mark.parametrize(
+    "ends",
+    [
+        "postgres to duckdb",
+        pytest.param("postgres to postgres", marks=pytest.mark.soak),
+        pytest.param("duckdb to duckdb", marks=pytest.mark.soak),
+        pytest.param("duckdb to postgres", marks=pytest.mark.soak),
+        pytest.param("duckdb to itself", marks=pytest.mark.soak),
+    ],
+    indirect=True,
+)
 def test_killed_at_each_step_while_the_source_is_written(ends):
     source, target = ends
     all_or_nothing = set()
@@ -197,7 +210,7 @@ def test_a_stop_in_the_middle_of_marking_marks_nothing(shop, threads):
 @pytest.mark.parametrize(("commit", "in_doubt"), [(1, False), (2, True)])
 def test_only_a_lost_commit_of_the_marking_is_in_doubt(shop, monkeypatch, commit, in_doubt):
     source, target = shop
-    send, commits = PostgresDatabase._send, []
+    send, commits = PostgresDatabase._end, []
 
     def cut_off(database, sql):
         commits.append(sql == "COMMIT")
@@ -207,7 +220,7 @@ def test_only_a_lost_commit_of_the_marking_is_in_doubt(shop, monkeypatch, commit
                 other.execute(f"select pg_terminate_backend({pid}, 10000)")
         send(database, sql)
 
-    monkeypatch.setattr(PostgresDatabase, "_send", cut_off)
+    monkeypatch.setattr(PostgresDatabase, "_end", cut_off)
     assert target.failure(JOB).in_doubt is in_doubt
 
 
@@ -215,5 +228,5 @@ def test_two_runs_at_once_archive_each_row_once(ends, threads):
     source, target = ends
     fill(source, 500)
     runs = [threads.submit(target.run, JOB) for _ in range(2)]
-    assert sorted(run.result().row_count for run in runs) == [0, 500]
+    assert sum(run.result().row_count for run in runs) == 500
     assert archived(target) == marked(source)

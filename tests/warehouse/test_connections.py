@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from ontick.infra.settings import Settings
-from ontick.services.worker.databases import duck_files
+from ontick.services.worker.databases.duck import files as duck_files
 from ontick.services.worker.execution import RunFailed, Stopped
 from support.warehouse import ENDLESS, Warehouse, execute, execution, wait_until
 
@@ -35,7 +35,7 @@ def held_by_another_program(duck):
     [
         ("select * from generate_series(1, 7001)", 7001),
         ("select 1 where false", 0),
-        ("select '100%', '?', '%s', '${rd}', 7 % 2; -- done", 1),
+        ("select '100%', '?', '%s', '${x}', 7 % 2; -- done", 1),
         ("create table t(a int)", 0),
         ("create table t(a int); insert into t values (1), (2); update t set a = 3;", 2),
         ("begin; create table t as select * from generate_series(1, 3); commit", 3),
@@ -151,7 +151,7 @@ def test_waiting_for_a_duckdb_file_ends(duck, threads, monkeypatch):
 def test_an_archive_can_drop_what_duckdb_has_cached(duck):
     duck.do("create table t as select hash(i) as n from range(3000000) t(i)")
     cached = "select memory_usage_bytes >> 20 from duckdb_memory() where tag = 'BASE_TABLE'"
-    with duck.session() as archive, archive.file.frugal():
+    with duck.session() as archive, archive.file.low_memory():
         archive.value("select sum(n) from t")
         assert archive.value(cached) > 20
         archive.file.drop_cache()
@@ -161,7 +161,7 @@ def test_an_archive_can_drop_what_duckdb_has_cached(duck):
 
 def test_an_archives_memory_limit_is_lifted_for_other_runs(duck):
     big = "select len(list(i)) from range(50000000) t(i)"
-    with duck.session() as archive, archive.file.frugal():
+    with duck.session() as archive, archive.file.low_memory():
         with pytest.raises(RunFailed, match="Out of Memory"):
             archive.value(big)
         assert duck.value(big) == 50_000_000

@@ -6,14 +6,14 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from ontick.services.worker.tables import postgres_replace
+from ontick.services.worker.databases.postgres import swap
 from support.stack import until
 from support.warehouse import Warehouse
 
 
 @pytest.fixture(autouse=True)
 def every_table_is_large(monkeypatch):
-    monkeypatch.setattr(postgres_replace, "SWAP_FROM_BYTES", 0)
+    monkeypatch.setattr(swap, "SWAP_FROM_BYTES", 0)
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ from decimal import Decimal
 
 import pytest
 
+from ontick.services.worker.databases.postgres import swap
 from ontick.services.worker.execution import Stopped
-from ontick.services.worker.tables import postgres_replace
 from support.warehouse import ENDLESS, NOW, execute, wait_until
 from support.warehouse_steps import Stepper
 
@@ -16,7 +16,7 @@ NEW = "select 2 as n, date '2026-03-18' as t"
 @pytest.fixture(params=["small", "large"])
 def either_size(request, monkeypatch):
     if request.param == "large":
-        monkeypatch.setattr(postgres_replace, "SWAP_FROM_BYTES", 0)
+        monkeypatch.setattr(swap, "SWAP_FROM_BYTES", 0)
 
 
 def dataset(sql, **fields):

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from ontick.services.worker.databases import bind_dates
-from ontick.services.worker.databases.quoting import split_name
+from ontick.services.worker.databases.names import split_name
 from ontick.services.worker.databases.user_sql import enclosed
 from ontick.services.worker.execution import RunFailed
 from support.warehouse import NOW, execution, settings_for

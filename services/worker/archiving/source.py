@@ -4,28 +4,28 @@ A temporary ledger holds the key and the version of each row as it was read. Mar
 ledger, so a row that was inserted or changed since is left for the next run.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from datetime import datetime
 
 from ....events.jobs import ArchiveJob
 from ....events.mistakes import nearest
-from ..databases import Column, Database
-from ..databases.base import find_column
-from ..databases.quoting import timestamp
-from ..databases.user_sql import enclosed
-from ..execution import RunFailed
-from ..tables.catalog import existing_columns, stage
+from ..databases import Column, Database, bind_dates, enclosed, find_column, timestamp
+from ..execution import Execution, RunFailed
 
 BATCH_BYTES = 8 * 2**20
 
 
-class Source(ABC):
-    def __init__(self, database: Database, job: ArchiveJob, cutoff: datetime) -> None:
-        self.database = database
-        self.table = database.table(job.source_table)
-        columns = existing_columns(database, self.table)
+class ArchiveSource:
+    """Use it within the database's `keeping_temporary_tables`, for the sake of the ledger."""
+
+    def __init__(
+        self, database: Database, execution: Execution[ArchiveJob], cutoff: datetime
+    ) -> None:
+        job = execution.job
+        self._database, self.copier = database, database.copier
+        self.table = database.tables.named(job.source_table)
+        columns = database.tables.columns(self.table)
         if columns is None:
             raise RunFailed(f"The table {self.table} does not exist in {job.source!r}")
         self._all_columns = columns
@@ -39,7 +39,7 @@ class Source(ABC):
                 f"deleted_column: {self._mark.name} must be a timestamp, a date or a boolean, "
                 "and neither the key nor the date_field"
             )
-        if not self._key_is_unique():
+        if not self.copier.is_unique(self.table, self.key):
             raise RunFailed(
                 f"{self.table} has no unique key on {self.key.name}: an archive needs a primary "
                 "key or a unique index on that column alone, to tell the rows apart"
@@ -47,42 +47,45 @@ class Source(ABC):
         self.columns = [column for column in columns if column != self._mark]
         self._flag = self._mark.family == "boolean"
         self._unmarked = f"{self._mark.sql} IS {'NOT TRUE' if self._flag else 'NULL'}"
-        self._condition = job.condition and enclosed(job.condition, "condition")
+        self._condition = job.condition and enclosed(
+            bind_dates(job.condition, execution.assignment), "condition"
+        )
         self._due = f"{date.sql} < {timestamp(cutoff)} AND {self._unmarked}"
-        self._ledger = database.scratch("ledger")
+        self._version = self.copier.row_version(self.table, self.columns)
 
     @contextmanager
     def reading(self) -> Iterator[tuple[int, Iterator[bytearray]]]:
         """How many rows are due, and those rows in batches, all as of one moment."""
-        database, table, key = self.database, self.table.sql, self.key.sql
-        with database.transaction():
-            self._begin_snapshot()
-            count = stage(
-                database,
+        database, table, key = self._database, self.table.sql, self.key.sql
+        with database.transaction(snapshot=True):
+            ledger = database.tables.stage(
                 "ledger",
-                f"SELECT {key} AS ontick_key, {self._version()} AS ontick_version FROM {table}"
+                f"SELECT {key} AS ontick_key, {self._version} AS ontick_version FROM {table}"
                 f" WHERE {self._due} AND {self._condition or 'TRUE'}",
-            ).row_count
+            )
+            self._ledger = ledger.table
             if database.rows(
                 f"SELECT 1 FROM {table} WHERE {key} IS NULL AND {self._due}"
                 f" AND {self._condition or 'TRUE'} LIMIT 1"
             ):
                 raise RunFailed(f"{self.table} has rows to archive whose {self.key.name} is NULL")
-            # A condition need not pick the same rows twice, so the ledger stands in for it.
+            # A condition may pick other rows a second time, as random() would, so the rows to
+            # copy are found through the ledger.
             chosen = self._due
             if self._condition:
                 chosen = f"{key} IN (SELECT ontick_key FROM {self._ledger.sql})"
             # In key order, each batch touches only a narrow part of the target.
-            yield count, self._batches(f"FROM {table} WHERE {chosen} ORDER BY {table}.{key}")
+            rows = f"FROM {table} WHERE {chosen} ORDER BY {table}.{key}"
+            yield ledger.row_count, self.copier.read(self.columns, rows, BATCH_BYTES)
 
     def mark(self) -> int:
         """Marks, all or none, the rows of the ledger that are as they were read."""
-        database, table = self.database, self.table.sql
-        with self._marking():
+        database, table = self._database, self.table.sql
+        with self.copier.marking(self.table, self._ledger):
             count = database.execute(
                 f"UPDATE {table} SET {self._mark.sql} = {'TRUE' if self._flag else 'now()'}"
                 f" FROM {self._ledger.sql} WHERE {table}.{self.key.sql} = ontick_key"
-                f" AND {self._version()} = ontick_version"
+                f" AND {self._version} = ontick_version"
                 f" AND {self._unmarked} AND {self._condition or 'TRUE'}"
             )
             if database.columns(table) != self._all_columns:
@@ -95,21 +98,3 @@ class Source(ABC):
             choices = nearest(name, [column.name for column in self._all_columns])
             raise RunFailed(f"{field}: {self.table} has no column {name!r}; {choices}")
         return column
-
-    @abstractmethod
-    def _key_is_unique(self) -> bool: ...
-
-    @abstractmethod
-    def _begin_snapshot(self) -> None: ...
-
-    @abstractmethod
-    def _version(self) -> str:
-        """SQL for something that differs whenever the row's content does."""
-
-    @abstractmethod
-    def _batches(self, rows: str) -> Iterator[bytearray]:
-        """`rows` is a query from its FROM on."""
-
-    @abstractmethod
-    def _marking(self) -> AbstractContextManager[None]:
-        """A transaction in which no row can change between its check and its marking."""

@@ -1,75 +1,72 @@
 """The table that holds the archive: writing a batch to it, and verifying that."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from ..databases import Column, Database
-from ..databases.quoting import Table, quote_all
+from ..databases import Column, CopiedColumn, Database, Table, listed
 from ..execution import RunFailed
-from ..tables.catalog import add_missing_columns, claimed, existing_columns, namesake, sibling
-from .source import Source
-from .types import Field, carry
+from .source import ArchiveSource
 
 
-class Target(ABC):
-    def __init__(self, database: Database, table: Table, source: Source) -> None:
-        self.database = database
+class ArchiveTarget:
+    def __init__(self, database: Database, table: Table, source: ArchiveSource) -> None:
+        self._database, self._tables, self._copier = database, database.tables, database.copier
         self.table = table
         self.superseded = 0
-        self._incoming = database.scratch("incoming")
-        self._fields = [
-            carry(column, source.database.dialect, database.dialect) for column in source.columns
+        self._columns = [
+            CopiedColumn(column, self._copier.column_for(column, source.copier))
+            for column in source.columns
         ]
-        self._key = self._fields[source.columns.index(source.key)]
-        # The table's own column for each field. A table that the user made has the user's types.
-        self._held: dict[Field, Column] = {}
+        self._key = self._columns[source.columns.index(source.key)]
+        # The table's own column for each copied one. A table that the user made has their types.
+        self._held: dict[CopiedColumn, Column] = {}
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        database = self.database
-        with claimed(database, self.table), self._writing():
-            with database.transaction():
-                wanted = [field.kept for field in self._fields]
-                if self._provide(self.table, wanted):
-                    self._index()
-            present = database.columns(self.table.sql)
-            for field in self._fields:
-                self._held[field] = namesake(database, present, field.kept) or field.kept
-            database.execute(f"CREATE TEMPORARY TABLE {self._incoming.sql} ({_listed(wanted)})")
+        """What `store` wrote is on disk once the block has ended."""
+        tables, wanted = self._tables, [column.target for column in self._columns]
+        # In a transaction of its own, because a change of columns keeps readers out until it ends.
+        with tables.writing(self.table):
+            if self._provide(self.table, wanted):
+                self._copier.add_key(self.table, self._key.target)
+        with self._copier.receiving(self.table):
+            present = self._database.columns(self.table.sql)
+            for column in self._columns:
+                self._held[column] = tables.matching(present, column.target) or column.target
+            nulls = ", ".join(f"CAST(NULL AS {column.type}) AS {column.sql}" for column in wanted)
+            self._incoming = tables.stage("incoming", f"SELECT {nulls} LIMIT 0").table
             yield
 
     def store(self, batch: bytearray) -> int:
-        """Commits the batch's rows once they read back as they came. Returns their number."""
-        database, table = self.database, self.table.sql
-        database.execute(f"TRUNCATE {self._incoming.sql}")
-        count = self._load(batch)
+        """Writes the batch's rows, and checks that they read back as they came."""
+        database, table = self._database, self.table.sql
+        count = self._copier.load(self._incoming, self._columns, batch)
         with database.transaction():
-            self._clear_way()
-            names = quote_all(column.name for column in self._held.values())
-            values = ", ".join(map(self._value, self._fields))
+            self._remove_earlier_copies()
+            names = listed(self._held.values())
+            values = ", ".join(map(self._value, self._columns))
             database.execute(
                 f"INSERT INTO {table} ({names}) SELECT {values} FROM {self._incoming.sql} i"
             )
             self._verify(count)
         return count
 
-    def _clear_way(self) -> None:
-        """Removes copies made before, by a run that did not get to mark them or of a reused key.
+    def _remove_earlier_copies(self) -> None:
+        """A key may be here already, from a run that did not get to mark, or as it was reused.
 
-        One that differs may be all that is left of some row, so it moves to a table of its own.
+        A copy that differs may be all that is left of some row, so it moves to a table of its own.
         """
-        database = self.database
+        database = self._database
         found = f"FROM {self._incoming.sql} i JOIN {self.table.sql} t ON {self._same_key()}"
         [(copies, different)] = database.rows(
             f"SELECT count(*), count(*) FILTER (WHERE NOT ({self._same_row()})) {found}"
         )
         if different:
             columns = database.columns(self.table.sql)
-            aside = sibling(database, self.table, "_superseded")
+            aside = self._tables.sibling(self.table, "_superseded")
             self._provide(aside, columns)
             self.superseded += database.execute(
-                f"INSERT INTO {aside.sql} ({quote_all(column.name for column in columns)})"
+                f"INSERT INTO {aside.sql} ({listed(columns)})"
                 f" SELECT t.* {found} WHERE NOT ({self._same_row()})"
             )
         if copies:
@@ -79,11 +76,11 @@ class Target(ABC):
             )
 
     def _verify(self, count: int) -> None:
-        key = self._key.kept
+        key = self._key.target
         tallies = ", ".join(
-            f"count(*) FILTER (WHERE NOT ({self._same(field)}))" for field in self._fields
+            f"count(*) FILTER (WHERE NOT ({self._same(column)}))" for column in self._columns
         )
-        [(found, keys, *wrong)] = self.database.rows(
+        [(found, keys, *wrong)] = self._database.rows(
             f"SELECT count(*), count(DISTINCT i.{key.sql}), {tallies}"
             f" FROM {self._incoming.sql} i JOIN {self.table.sql} t ON {self._same_key()}"
         )
@@ -92,52 +89,33 @@ class Target(ABC):
                 f"Verification failed: {count:,} rows were written to {self.table}, but it has "
                 f"{found:,} rows for {keys:,} of their keys"
             )
-        for field, rows in zip(self._fields, wrong, strict=True):
+        for column, rows in zip(self._columns, wrong, strict=True):
             if rows:
                 raise RunFailed(
-                    f"Verification failed: {field.kept.name} differs in {rows:,} of {count:,} rows"
-                    f" written to {self.table}, where it is {self._held[field].type}"
-                    f" (in the source, {field.source.type})"
+                    f"Verification failed: {column.target.name} differs in {rows:,} of {count:,}"
+                    f" rows written to {self.table}, where it is {self._held[column].type}"
+                    f" (in the source, {column.source.type})"
                 )
 
-    def _provide(self, table: Table, columns: list[Column]) -> bool:
+    def _provide(self, table: Table, columns: Sequence[Column]) -> bool:
         """Sees that the table has these columns. True if it had to be made."""
-        present = existing_columns(self.database, table)
+        present = self._tables.columns(table)
         if present is None:
-            self.database.execute(f"CREATE TABLE {table.sql} ({_listed(columns)})")
+            definitions = ", ".join(f"{column.sql} {column.type}" for column in columns)
+            self._database.execute(f"CREATE TABLE {table.sql} ({definitions})")
         else:
-            add_missing_columns(self.database, table, present, columns)
+            self._tables.add_missing_columns(table, columns)
         return present is None
 
-    def _value(self, field: Field) -> str:
-        return f"CAST(i.{field.kept.sql} AS {self._held[field].type})"
+    def _value(self, column: CopiedColumn) -> str:
+        return f"CAST(i.{column.target.sql} AS {self._held[column].type})"
 
     def _same_key(self) -> str:
         return f"t.{self._held[self._key].sql} = {self._value(self._key)}"
 
     def _same_row(self) -> str:
-        return " AND ".join(f"({self._same(field)})" for field in self._fields)
+        return " AND ".join(f"({self._same(column)})" for column in self._columns)
 
-    def _same(self, field: Field) -> str:
-        held = self._held[field]
-        return self._equal(field, held, f"t.{held.sql}", f"i.{field.kept.sql}")
-
-    @abstractmethod
-    def _writing(self) -> AbstractContextManager[None]:
-        """Sets the session up for a long series of batches."""
-
-    @abstractmethod
-    def _index(self) -> None:
-        """Makes the keys of a new table quick to find."""
-
-    @abstractmethod
-    def _load(self, batch: bytearray) -> int:
-        """Fills the table of incoming rows, and returns their number."""
-
-    @abstractmethod
-    def _equal(self, field: Field, held: Column, stored: str, sent: str) -> str:
-        """SQL, never NULL, for whether a stored value is the one that was sent."""
-
-
-def _listed(columns: list[Column]) -> str:
-    return ", ".join(f"{column.sql} {column.type}" for column in columns)
+    def _same(self, column: CopiedColumn) -> str:
+        held = self._held[column]
+        return self._copier.same_value(column, held, f"t.{held.sql}", f"i.{column.target.sql}")

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from ....events.quality import ColumnProfile
 from ....events.work import clip
-from ..databases import Column, Database
-from ..databases.quoting import quote_all
+from ..databases import Column, Database, listed
 
 RESULT = "ontick_result"
 MAX_SHOWN_CHARACTERS = 100
+_WITH_MIN_AND_MAX = ("number", "float", "time", "text")
 
 
 class Measure(NamedTuple):
@@ -33,58 +33,52 @@ class Reading(NamedTuple):
     second_value: str | None
 
 
-class Subject:
+class CheckedResult:
     """A query's result, about to be measured."""
 
     def __init__(self, database: Database, query: str) -> None:
-        self._database = database
-        self.columns = _named_apart(database.columns(query))
-        names = quote_all(column.name for column in self.columns)
+        self.database = database
+        self.columns = database.columns(query)
+        self._comparable = {column for column in self.columns if database.can_compare(column)}
+        names = listed(self.columns)
         self._head = f"WITH {RESULT}({names}) AS MATERIALIZED (SELECT * FROM {query} AS q)"
 
+    def can_compare(self, column: Column) -> bool:
+        return column in self._comparable
+
+    def comparable(self, column: Column) -> str:
+        """The column, or its text if its type has no equality or no order."""
+        return column.sql if self.can_compare(column) else self.database.as_text(column.sql)
+
+    def profile_measure(self, column: Column) -> Measure:
+        value = self.comparable(column)
+        least, greatest = f"min({value})", f"max({value})"
+        if self.can_compare(column) and column.family not in _WITH_MIN_AND_MAX:
+            # Many types that can be sorted have no min or max, such as PostgreSQL's uuid.
+            least, greatest = (
+                f"(SELECT {value} FROM {RESULT} ORDER BY 1 {way} NULLS LAST LIMIT 1)"
+                for way in ("ASC", "DESC")
+            )
+        return Measure(f"count(*) - count({value})", f"count(DISTINCT {value})", least, greatest)
+
     def try_out(self, measure: Measure) -> None:
-        """Raises what the database has against the measure's SQL, without running it."""
-        self._database.columns(f"({self._head} {_select(0, measure)})")
+        """Raises the error that the database finds in the measure's SQL, without running it."""
+        self.database.columns(f"({self._head} {self._select(0, measure)})")
 
     def read(self, measures: Sequence[Measure]) -> list[Reading]:
-        selects = " UNION ALL ".join(_select(*numbered) for numbered in enumerate(measures))
-        rows = sorted(self._database.rows(f"{self._head} {selects}"))
+        selects = " UNION ALL ".join(self._select(*numbered) for numbered in enumerate(measures))
+        rows = sorted(self.database.rows(f"{self._head} {selects}"))
         return [
             Reading(number, second, value and clip(value), other and clip(other))
             for _, number, second, value, other in rows
         ]
 
-
-def comparable(column: Column) -> str:
-    """The column, or its text if its type may have no order or no equality."""
-    ordered = column.family in ("number", "time", "text") or column.type.lower() == "interval"
-    return column.sql if ordered else f"CAST({column.sql} AS TEXT)"
-
-
-def profile_measure(column: Column) -> Measure:
-    value = comparable(column)
-    return Measure(
-        f"count(*) - count({value})", f"count(DISTINCT {value})", f"min({value})", f"max({value})"
-    )
+    def _select(self, index: int, measure: Measure) -> str:
+        text = self.database.as_text
+        numbers = (f"CAST({part} AS BIGINT)" for part in measure[:2])
+        values = (f"left({text(part)}, {MAX_SHOWN_CHARACTERS})" for part in measure[2:4])
+        return f"SELECT {index}, {', '.join([*numbers, *values])} FROM {measure.rows}"
 
 
 def profile(column: Column, reading: Reading) -> ColumnProfile:
     return ColumnProfile(clip(column.name, 256), clip(column.type, 256), *reading)
-
-
-def _select(index: int, measure: Measure) -> str:
-    numbers = (f"CAST({part} AS BIGINT)" for part in measure[:2])
-    values = (f"left(CAST({part} AS TEXT), {MAX_SHOWN_CHARACTERS})" for part in measure[2:4])
-    return f"SELECT {index}, {', '.join([*numbers, *values])} FROM {measure.rows}"
-
-
-def _named_apart(columns: list[Column]) -> list[Column]:
-    """PostgreSQL lets a result repeat a name, as `count` or `?column?`."""
-    named: dict[str, Column] = {}
-    for column in columns:
-        name, repeat = column.name, 0
-        while name in named:
-            repeat += 1
-            name = f"{column.name[:55]}_{repeat}"
-        named[name] = column._replace(name=name)
-    return list(named.values())

@@ -1,6 +1,7 @@
 """What each quality rule measures, and what its reading means."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
 from statistics import fmean
 from typing import NamedTuple
 
@@ -8,37 +9,37 @@ from ....events.mistakes import nearest
 from ....events.quality import (
     AcceptedValuesRule,
     ChangeRule,
+    FreshnessRule,
     NotNullRule,
     PredicateRule,
     RangeRule,
     RowCountRule,
     Rule,
-    RuleResult,
     Scalar,
     UniqueRule,
 )
 from ....events.work import Assignment
-from ..databases import Column, bind_dates
-from ..databases.base import find_column
-from ..databases.quoting import literal
-from ..databases.user_sql import enclosed
+from ..databases import Column, bind_dates, enclosed, find_column, timestamp
 from ..execution import RunFailed
-from .measuring import RESULT, Measure, Reading, comparable
+from ..tables.windows import run_slice
+from .measuring import RESULT, CheckedResult, Measure, Reading
 
-RowRule = NotNullRule | UniqueRule | RangeRule | AcceptedValuesRule | PredicateRule
+MeasuredRule = (
+    NotNullRule | UniqueRule | RangeRule | AcceptedValuesRule | PredicateRule | FreshnessRule
+)
 
 
-class Test(NamedTuple):
-    """Counts the rows that break a rule."""
+class Verdict(NamedTuple):
+    passed: bool
+    number: int
+    message: str
+
+
+class RuleTest(NamedTuple):
+    """What the database is to measure for a rule, and how to judge the reading."""
 
     measure: Measure
-    # Completes "3 rows …".
-    fault: str
-
-    def result(self, name: str, reading: Reading) -> RuleResult:
-        count = reading.number
-        example = "" if reading.value is None else f", such as {reading.value!r}"
-        return RuleResult(name, count == 0, count, f"{_rows(count)} {self.fault}{example}")
+    judge: Callable[[Reading], Verdict]
 
 
 def rule_names(rules: Sequence[Rule]) -> list[str]:
@@ -50,58 +51,107 @@ def rule_names(rules: Sequence[Rule]) -> list[str]:
     return names
 
 
-def row_test(rule: RowRule, columns: Sequence[Column], assignment: Assignment) -> Test:
+def rule_test(rule: MeasuredRule, result: CheckedResult, assignment: Assignment) -> RuleTest:
     if isinstance(rule, PredicateRule):
         condition = enclosed(bind_dates(rule.sql, assignment))
-        return Test(_breaking(f"NOT {condition}"), "for which it is false")
+        return _no_rows(_where(f"NOT {condition}"), "for which it is false")
     if isinstance(rule, UniqueRule):
-        return _unique([_column(columns, name) for name in _columns_named(rule)])
-    column = _column(columns, rule.column)
-    value = comparable(column)
+        return _unique([_column(result.columns, name) for name in _columns_named(rule)], result)
+    column = _column(result.columns, rule.column)
     if isinstance(rule, NotNullRule):
-        return Test(_breaking(f"{value} IS NULL"), "with NULL")
+        return _no_rows(_where(f"{column.sql} IS NULL"), "with NULL")
     if isinstance(rule, AcceptedValuesRule):
-        accepted = ", ".join(_constant(choice, column) for choice in rule.values)
-        return Test(_breaking(f"{value} NOT IN ({accepted})", value), "with another value")
-    limits = [(sign, at) for sign, at in (("<", rule.min), (">", rule.max)) if at is not None]
-    if column.family == "text" and not all(isinstance(at, str) for _, at in limits):
-        raise RunFailed(f"{column.name} is text, in which 10 comes before 9: cast it to a number")
-    outside = " OR ".join(f"{value} {sign} {_constant(at, column)}" for sign, at in limits)
-    return Test(_breaking(outside, value), f"outside the range ({_bounds(rule)})")
+        return _accepted_values(rule, column, result)
+    if isinstance(rule, RangeRule):
+        return _range(rule, column, result)
+    return _freshness(rule, column, result, assignment)
 
 
-def judge_count(
-    rule: RowCountRule | ChangeRule, name: str, count: int, assignment: Assignment
-) -> RuleResult:
+def judge_count(rule: RowCountRule | ChangeRule, count: int, assignment: Assignment) -> Verdict:
     if isinstance(rule, RowCountRule):
         passed = (rule.min or 0) <= count and (rule.max is None or count <= rule.max)
-        return RuleResult(name, passed, count, f"{_rows(count)}, expected {_bounds(rule)}")
+        return Verdict(passed, count, f"{_rows(count)}, expected {_bounds(rule)}")
     earlier = [rows for _, rows in assignment.earlier_row_counts[-rule.runs :]]
     if not earlier:
-        return RuleResult(name, True, count, f"{_rows(count)}, and no earlier run date to compare")
+        return Verdict(True, count, f"{_rows(count)}, and no earlier run date to compare")
     usual = fmean(earlier)
     passed = abs(count - usual) * 100 <= rule.max_percent * usual
     change = f" ({(count - usual) / usual:+.1%})" if usual else ""
-    return RuleResult(
-        name,
+    return Verdict(
         passed,
         count,
         f"{_rows(count)} against {usual:,.10g} before{change}, {rule.max_percent:g}% allowed",
     )
 
 
-def _unique(columns: list[Column]) -> Test:
-    values = [comparable(column) for column in columns]
+def _unique(columns: list[Column], result: CheckedResult) -> RuleTest:
+    values = [result.comparable(column) for column in columns]
+    texts = [result.database.as_text(column.sql) for column in columns]
     groups = (
-        f"(SELECT count(*) AS n, concat_ws(', ', {', '.join(values)}) AS example FROM {RESULT}"
-        f" WHERE {' AND '.join(f'{value} IS NOT NULL' for value in values)}"
+        f"(SELECT count(*) AS n, min(concat_ws(', ', {', '.join(texts)})) AS example FROM {RESULT}"
+        f" WHERE {' AND '.join(f'NOT ({value} IS NULL)' for value in values)}"
         f" GROUP BY {', '.join(values)} HAVING count(*) > 1) AS repeated"
     )
     measure = Measure("coalesce(sum(n - 1), 0)", value="min(example)", rows=groups)
-    return Test(measure, "repeating another's value")
+    return _no_rows(measure, "repeating another's value")
 
 
-def _breaking(condition: str, example: str | None = None) -> Measure:
+def _accepted_values(rule: AcceptedValuesRule, column: Column, result: CheckedResult) -> RuleTest:
+    database, texts = result.database, map(_text, rule.values)
+    # An enum is compared as text, so that a value which it does not have yet can be listed.
+    if result.can_compare(column) and column.family != "enum":
+        value, accepted = column.sql, [database.constant(text, column) for text in texts]
+    else:
+        value, accepted = database.as_text(column.sql), list(map(database.literal, texts))
+    measure = _where(f"{value} NOT IN ({', '.join(accepted)})", database.as_text(column.sql))
+    return _no_rows(measure, "with another value")
+
+
+def _range(rule: RangeRule, column: Column, result: CheckedResult) -> RuleTest:
+    database = result.database
+    limits = [(sign, at) for sign, at in (("<", rule.min), (">", rule.max)) if at is not None]
+    if column.family == "text" and not all(isinstance(at, str) for _, at in limits):
+        raise RunFailed(f"{column.name} is text, in which 10 comes before 9: cast it to a number")
+    if column.family == "json" or not result.can_compare(column):
+        raise RunFailed(f"{column.name} is {column.type}, which has no order: cast it")
+    outside = [f"{column.sql} {sign} {database.constant(_text(at), column)}" for sign, at in limits]
+    # The databases put NaN above every number, so it would pass a rule with only a minimum.
+    condition = " OR ".join([*outside, database.is_nan(column)])
+    measure = _where(condition, database.as_text(column.sql))
+    return _no_rows(measure, f"outside the range ({_bounds(rule)})")
+
+
+def _freshness(
+    rule: FreshnessRule, column: Column, result: CheckedResult, assignment: Assignment
+) -> RuleTest:
+    if column.family != "time":
+        raise RunFailed(f"{column.name} is {column.type}, not a date or a timestamp")
+    now = datetime.now(UTC).replace(microsecond=0)
+    if assignment.historical:
+        now = min(now, run_slice(assignment)[1])
+    oldest = now - timedelta(seconds=rule.max_age_seconds)
+
+    def judge(reading: Reading) -> Verdict:
+        found = "it has no value" if reading.value is None else f"the newest is {reading.value}"
+        expected = f"{oldest.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC or later"
+        return Verdict(reading.number > 0, reading.number, f"{found}, expected {expected}")
+
+    fresh = f"count(CASE WHEN {column.sql} >= {timestamp(oldest)} THEN 1 END)"
+    return RuleTest(Measure(fresh, value=f"max({column.sql})"), judge)
+
+
+def _no_rows(measure: Measure, fault: str) -> RuleTest:
+    """A rule that holds if the measure counts no rows. `fault` completes "3 rows …"."""
+
+    def judge(reading: Reading) -> Verdict:
+        count = reading.number
+        example = "" if reading.value is None else f", such as {reading.value!r}"
+        return Verdict(count == 0, count, f"{_rows(count)} {fault}{example}")
+
+    return RuleTest(measure, judge)
+
+
+def _where(condition: str, example: str | None = None) -> Measure:
     shown = f"min({example})" if example else "NULL"
     return Measure("count(*)", value=shown, rows=f"{RESULT} WHERE {condition}")
 
@@ -114,13 +164,8 @@ def _column(columns: Sequence[Column], name: str) -> Column:
     return column
 
 
-def _constant(value: Scalar, column: Column) -> str:
-    """A quoted constant takes the column's type, which would round 0.5 for a whole number."""
-    if isinstance(value, bool):
-        return f"'{str(value).lower()}'"
-    if isinstance(value, str) or column.family != "number":
-        return literal(str(value))
-    return f"({value!r})"
+def _text(value: Scalar) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _usual_name(rule: Rule) -> str:

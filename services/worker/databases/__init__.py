@@ -1,12 +1,37 @@
-"""Users' databases, DuckDB and PostgreSQL, as the job kinds see them.
+"""Users' databases, as the job kinds see them.
 
-sql, name = job_query(execution)
-with open_database(execution, name) as database, database.stream(sql) as result:
-    for rows in result.batches: ...
+    sql, name = job_query(execution)
+    with open_database(execution, name) as database, database.stream(sql) as result:
+        for rows in result.batches: ...
+
+All that differs between databases is in an adapter: a package here, listed in `connections.py`,
+that nothing else imports. An adapter implements `Database`, which is enough to read. To be written
+to, it also implements `Tables`, and to take part in archives, `Copier`. The interface is private,
+and tests/warehouse/test_conformance.py holds every adapter to it.
 """
 
-from .base import Column, Database, Result
+from .base import Database, Result
 from .connections import job_query, open_database
-from .user_sql import bind_dates
+from .copying import CopiedColumn, Copier
+from .names import Column, Table, find_column, listed
+from .tables import OUR_COMMENT, Staged, Tables
+from .user_sql import bind_dates, enclosed, timestamp
 
-__all__ = ["Column", "Database", "Result", "bind_dates", "job_query", "open_database"]
+__all__ = [
+    "OUR_COMMENT",
+    "Column",
+    "CopiedColumn",
+    "Copier",
+    "Database",
+    "Result",
+    "Staged",
+    "Table",
+    "Tables",
+    "bind_dates",
+    "enclosed",
+    "find_column",
+    "job_query",
+    "listed",
+    "open_database",
+    "timestamp",
+]

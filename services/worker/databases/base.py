@@ -1,66 +1,109 @@
-"""What a session on either database can do."""
+"""What every adapter can do: run SQL, and read its rows."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any, ClassVar, Literal, NamedTuple
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from decimal import Decimal, InvalidOperation
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from ..execution import RunFailed, Stopped, StopSignal
-from .quoting import Table, quote, unquoted
-from .user_sql import statements
+from .names import Column, Family
+from .user_sql import statements, without_our_sql
+
+if TYPE_CHECKING:
+    from .copying import Copier
+    from .tables import Tables
 
 BATCH_ROWS = 2000
 LEFT_OPEN = "The SQL began a transaction and did not commit it, so it was rolled back"
+NEEDS_NO_TRANSACTION = "To run each statement on its own, set transaction: false on a query job."
+# A longer number would be written out in full, and no column holds one.
+_MAX_EXPONENT = 1000
 
 Row = tuple[Any, ...]
-# "time" is a date or a timestamp.
-Family = Literal["number", "time", "text", "boolean", "json", "other"]
-
-
-class Column(NamedTuple):
-    name: str
-    # As the database writes it in a table's definition.
-    type: str
-    family: Family
-
-    @property
-    def sql(self) -> str:
-        return quote(self.name)
 
 
 class Result(NamedTuple):
-    """Values are Python's own types. JSON stays text, so that its numbers keep every digit."""
+    """A value has a Python type if that holds it exactly, and is else its database's own text.
+
+    JSON stays text, so that its numbers keep every digit.
+    """
 
     columns: Sequence[Column]
     batches: Iterator[list[Row]]
 
 
-def find_column(columns: Sequence[Column], name: str) -> Column | None:
-    """By its exact name, or else whatever the case, as unquoted SQL would find it."""
-    found = [column for column in columns if column.name == name] or [
-        column for column in columns if column.name.lower() == unquoted(name).lower()
-    ]
-    return found[0] if found else None
-
-
 class Database(ABC):
     """One session, in UTC. Every call raises RunFailed or Stopped, never the driver's errors.
 
-    No statement takes parameters, so `%` and `?` in users' SQL mean what they say.
+    No statement takes parameters, so `%` and `?` in users' SQL mean what they say. The methods
+    that write SQL follow the standard, and an adapter overrides those that its database does not.
     """
 
-    dialect: ClassVar[Literal["duckdb", "postgres"]]
+    # The database's name in messages.
+    product: ClassVar[str]
     driver_error: ClassVar[type[Exception]]
 
     def __init__(self, stop: StopSignal) -> None:
         self.stop = stop
+        self.in_transaction = False
+
+    @property
+    def tables(self) -> "Tables":
+        raise RunFailed(f"ontick can read from {self.product}, but cannot keep a table there")
+
+    @property
+    def copier(self) -> "Copier":
+        raise RunFailed(f"{self.product} can be neither the source nor the target of an archive")
+
+    # Writing SQL.
+
+    def quote(self, name: str) -> str:
+        return '"' + _without_nul(name).replace('"', '""') + '"'
+
+    def literal(self, text: str) -> str:
+        return "'" + _without_nul(text).replace("'", "''") + "'"
+
+    def as_text(self, expression: str) -> str:
+        return f"CAST({expression} AS TEXT)"
+
+    def column(self, name: str, type: str, family: Family) -> Column:
+        return Column(name, type, family, self.quote(name))
+
+    def constant(self, text: str, column: Column) -> str:
+        """A value as the user typed it, fit to be compared with the column in its own type.
+
+        A plain cast would not do: it rounds 0.5 for an integer, and drops the hour for a date.
+        """
+        if column.family == "number":
+            return f"({_number(text, column):f})"
+        if column.family == "float":
+            return f"CAST({self.literal(text)} AS {column.type})"
+        if column.family == "time":
+            return f"CAST({self.literal(text)} AS TIMESTAMP WITH TIME ZONE)"
+        return self.literal(text)
 
     @abstractmethod
-    def run_script(self, sql: str) -> int | None:
-        """Runs users' SQL verbatim. Returns the rows that it last returned or changed."""
+    def is_nan(self, column: Column) -> str:
+        """A condition that holds where the column is NaN. It is FALSE if the type has no NaN."""
 
     @abstractmethod
-    def rows(self, sql: str) -> list[Row]: ...
+    def can_compare(self, column: Column) -> bool:
+        """Whether the column's type has an equality and an order."""
+
+    # Running it.
+
+    @abstractmethod
+    def run_script(self, sql: str, *, transaction: bool = True) -> int | None:
+        """Runs users' SQL verbatim, and returns the rows that it last returned or changed.
+
+        It is all or nothing, but for what it commits itself. Without `transaction`, each statement
+        commits on its own.
+        """
+
+    @abstractmethod
+    def rows(self, sql: str) -> list[Row]:
+        """For our own small queries. Values are the driver's, which may not be exact."""
 
     @abstractmethod
     def execute(self, sql: str) -> int:
@@ -68,29 +111,83 @@ class Database(ABC):
 
     @abstractmethod
     def columns(self, relation: str) -> list[Column]:
-        """Of a table or an enclosed query, which is not run."""
+        """Of a table or an enclosed query, which is not run. A repeated name becomes `name_1`."""
 
-    @abstractmethod
-    def table(self, name: str) -> Table:
-        """Where `table` or `schema.table` is, or would be made."""
+    def value(self, sql: str) -> Any:
+        return self.rows(sql)[0][0]
 
-    @abstractmethod
-    def scratch(self, name: str) -> Table:
-        """The name of a temporary table, which no other session sees and no crash leaves."""
+    def aliased(self, query: str) -> str:
+        """An enclosed query as an item of FROM, with the names that `columns` gives it."""
+        return f"{query} AS ontick_result"
 
-    @abstractmethod
-    def exclusive(self, name: str) -> AbstractContextManager[None]:
-        """Waits, stoppably, until no other run holds `name` in this database, then holds it."""
+    @contextmanager
+    def stream(self, sql: str, batch_rows: int = BATCH_ROWS) -> Iterator[Result]:
+        """The rows of users' SQL, in bounded memory: of its last statement, if it has several."""
+        found = statements(sql)
+        if not found:
+            raise RunFailed("The SQL has no statement")
+        with self.keeping_temporary_tables():
+            for statement in found[:-1]:
+                self.run_script(statement.text)
+            with self._stream(found[-1].text, batch_rows) as result:
+                yield result
 
-    @abstractmethod
-    def shares_database(self, other: "Database") -> bool: ...
+    def keeping_temporary_tables(self) -> AbstractContextManager[None]:
+        """Only within this block is a temporary table sure to outlive its transaction."""
+        return nullcontext()
+
+    @contextmanager
+    def transaction(self, *, snapshot: bool = False) -> Iterator[None]:
+        """With `snapshot`, its statements see one moment. Inside another, it is part of that."""
+        if self.in_transaction:
+            yield
+            return
+        with self.guarded():
+            self._begin(snapshot)
+        self.in_transaction = True
+        try:
+            yield
+            self.stop.check()
+        except BaseException:
+            with suppress(self.driver_error):
+                self._end("ROLLBACK")
+            raise
+        finally:
+            self.in_transaction = False
+        try:
+            self._end("COMMIT")
+        except self.driver_error as error:
+            if self._may_have_committed(error):
+                message = f"The commit may or may not have taken effect: {self._reason(error)}"
+                raise RunFailed(message, in_doubt=True) from None
+            raise self.failure(error) from None
+
+    # For adapters.
+
+    @contextmanager
+    def guarded(self, *, verbatim: bool = False) -> Iterator[None]:
+        """Goes around every use of the driver. `verbatim` says that the SQL is all the user's."""
+        self.stop.check()
+        try:
+            yield
+        except self.driver_error as error:
+            raise self.failure(error, verbatim=verbatim) from None
+
+    def failure(self, error: Exception, *, verbatim: bool = False) -> Exception:
+        if self.stop.requested:
+            return Stopped()
+        reason = self._reason(error)
+        return RunFailed(reason if verbatim else without_our_sql(reason))
 
     @abstractmethod
     def _stream(self, query: str, batch_rows: int) -> AbstractContextManager[Result]: ...
 
     @abstractmethod
-    def _send(self, sql: str) -> None:
-        """Runs a statement whether or not a stop was ordered, raising the driver's errors."""
+    def _begin(self, snapshot: bool) -> None: ...
+
+    @abstractmethod
+    def _end(self, command: str) -> None:
+        """Sends COMMIT or ROLLBACK even after a stop order, and raises the driver's errors."""
 
     @abstractmethod
     def _reason(self, error: Exception) -> str: ...
@@ -98,44 +195,17 @@ class Database(ABC):
     @abstractmethod
     def _may_have_committed(self, error: Exception) -> bool: ...
 
-    def value(self, sql: str) -> Any:
-        return self.rows(sql)[0][0]
 
-    def stream(self, sql: str, batch_rows: int = BATCH_ROWS) -> AbstractContextManager[Result]:
-        """The rows of users' SQL, in bounded memory: of its last statement, if it has several."""
-        found = statements(sql)
-        if not found:
-            raise RunFailed("The SQL has no statement")
-        for statement in found[:-1]:
-            self.run_script(statement)
-        return self._stream(found[-1], batch_rows)
+def _number(text: str, column: Column) -> Decimal:
+    with suppress(InvalidOperation):
+        number = Decimal(text)
+        if number.is_finite() and abs(number.adjusted()) <= _MAX_EXPONENT:
+            return number
+    raise RunFailed(f"{column.name} is {column.type}, and {text[:80]!r} is not a number")
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        self.execute("BEGIN")
-        try:
-            yield
-            self.stop.check()
-        except BaseException:
-            with suppress(self.driver_error):
-                self._send("ROLLBACK")
-            raise
-        try:
-            self._send("COMMIT")
-        except self.driver_error as error:
-            if self._may_have_committed(error):
-                message = f"The commit may or may not have taken effect: {self._reason(error)}"
-                raise RunFailed(message, in_doubt=True) from None
-            raise self._failure(error) from None
 
-    @contextmanager
-    def guarded(self) -> Iterator[None]:
-        """Goes around every use of the driver."""
-        self.stop.check()
-        try:
-            yield
-        except self.driver_error as error:
-            raise self._failure(error) from None
-
-    def _failure(self, error: Exception) -> Exception:
-        return Stopped() if self.stop.requested else RunFailed(self._reason(error))
+def _without_nul(text: str) -> str:
+    # The drivers would end the statement at a NUL.
+    if "\0" in text:
+        raise RunFailed(f"{text[:80]!r} contains a NUL character, which SQL cannot hold")
+    return text

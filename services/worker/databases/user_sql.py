@@ -1,20 +1,19 @@
-"""Users' own SQL. It is cut into tokens to find its ends, and never parsed or written anew."""
+"""Users' own SQL. It is scanned to find its ends and its dates, and never parsed or rewritten."""
 
 import re
-from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
 
-import sqlglot
-from sqlglot import Token, TokenType
-from sqlglot.errors import TokenError
-
+from ....events.sql import SqlStatement, UnclosedSql, date_placeholders, split_statements
 from ....events.work import Assignment
 from ..execution import RunFailed
-from .quoting import time_text, timestamp
 
-_PLACEHOLDER = re.compile(r"\$\{(rd|rdEnd)\}")
-_QUOTES = ("'", '"')
+_QUOTES = ("", "'", '"')
 # What precedes a typed constant: DATE '…', TIMESTAMP '…', TIMESTAMP WITH TIME ZONE '…'.
 _TYPE_WORDS = ("DATE", "DATETIME", "TIMESTAMP", "TIMESTAMPTZ", "ZONE")
+# The line of SQL that an error quotes, and the caret under it.
+_EXCERPT = re.compile(r"\n+LINE (\d+):( .*\n *\^+)")
 
 
 def as_written(sql: str) -> str:
@@ -24,66 +23,68 @@ def as_written(sql: str) -> str:
     return sql.removeprefix("\ufeff")
 
 
-def statements(sql: str) -> list[str]:
-    """Each statement with no semicolon. One may end in a comment, so follow it with a newline."""
-    sql = as_written(sql)
-    found, start, empty = [], 0, True
-    for token in _tokens(sql):
-        if token.token_type is not TokenType.SEMICOLON:
-            empty = False
-            continue
-        if not empty:
-            found.append(sql[start : token.start])
-        start, empty = token.end + 1, True
-    return found if empty else [*found, sql[start:]]
+def statements(sql: str) -> list[SqlStatement]:
+    with _scanning():
+        return split_statements(as_written(sql))
 
 
 def enclosed(sql: str, field: str = "sql") -> str:
-    """One query or condition in parentheses, fit to stand inside a statement of ours."""
+    """One query or condition in parentheses, fit to stand inside a statement of ours.
+
+    It gets lines of its own, so that an error can quote it without any of our words.
+    """
     found = statements(sql)
     if len(found) != 1:
         raise RunFailed(f"{field} must be one statement, but it has {len(found)}")
-    depth = 0
-    for token in _tokens(found[0]):
-        depth += (token.token_type is TokenType.L_PAREN) - (token.token_type is TokenType.R_PAREN)
-        if depth < 0:
-            break
-    if depth:
+    if not found[0].is_balanced:
         raise RunFailed(f"{field} has unbalanced parentheses")
-    return f"({found[0]}\n)"
+    return f"(\n{found[0].text}\n)"
+
+
+def without_our_sql(message: str) -> str:
+    """An error in a statement of ours, quoting and counting only the lines that it encloses."""
+
+    def rewritten(excerpt: re.Match[str]) -> str:
+        line, quoted = excerpt.groups()
+        if line == "1" or "ontick_" in quoted:
+            return ""
+        return f"\nLINE {int(line) - 1:>{len(line)}}:{quoted}"
+
+    return _EXCERPT.sub(rewritten, message)
+
+
+def time_text(at: datetime) -> str:
+    return at.astimezone(UTC).replace(tzinfo=None).isoformat(" ")
+
+
+def timestamp(at: datetime) -> str:
+    """A constant with no zone, which in a UTC session compares rightly with any date or time."""
+    return f"TIMESTAMP '{time_text(at)}'"
 
 
 def bind_dates(sql: str, assignment: Assignment) -> str:
     """Puts the run's dates, as UTC timestamps, in place of `${rd}` and `${rdEnd}`."""
-    if not _PLACEHOLDER.search(sql):
-        return sql
-    # A word of the same length keeps the offsets, where `$` would open a dollar quote.
-    tokens = _tokens(_PLACEHOLDER.sub(lambda match: "_" * len(match[0]), sql))
-    starts = [token.start for token in tokens]
+    with _scanning():
+        placeholders = list(date_placeholders(sql))
     pieces, done = [], 0
-    for match in _PLACEHOLDER.finditer(sql):
-        start, end = match.span()
-        index = bisect_right(starts, start) - 1
-        if index < 0 or tokens[index].end < start:
-            continue  # In a comment.
-        at = assignment.run_date if match[1] == "rd" else assignment.run_date_end
+    for found, token, previous in placeholders:
+        at = assignment.run_date if found[1] == "rd" else assignment.run_date_end
         if at is None:
             raise RunFailed("The SQL uses ${rdEnd}, which only a job with a time_slice has")
-        token = tokens[index]
-        whole = sql[token.start : token.end + 1]
-        if whole == match[0] or any(whole == mark + match[0] + mark for mark in _QUOTES):
-            start, end = token.start, token.end + 1
-            typed = index > 0 and tokens[index - 1].text.upper() in _TYPE_WORDS
+        if any(sql[token.start : token.end] == mark + found[0] + mark for mark in _QUOTES):
+            start, end = token.start, token.end
+            typed = previous is not None and previous.text in _TYPE_WORDS
             value = f"'{time_text(at)}'" if typed else timestamp(at)
         else:
-            value = time_text(at)
+            (start, end), value = found.span(), time_text(at)
         pieces += [sql[done:start], value]
         done = end
     return "".join([*pieces, sql[done:]])
 
 
-def _tokens(sql: str) -> list[Token]:
+@contextmanager
+def _scanning() -> Iterator[None]:
     try:
-        return sqlglot.tokenize(sql, "postgres")
-    except TokenError:
+        yield
+    except UnclosedSql:
         raise RunFailed("The SQL has a quote or a comment that is never closed") from None

@@ -15,9 +15,11 @@ from .values import JSON, as_text, for_json, is_number
 
 # A semicolon or a tab is the separator in some locales' spreadsheets.
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^\s|\s\Z|^\Z')
+# Text that a spreadsheet would run as a formula, and that among it which is only a number.
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
-_HARMLESS = re.compile(r"[+-]?[0-9]*\.?[0-9]*([eE][+-]?[0-9]+)?")
-# Finds, in texts with a NUL on either side of each, any that one of the above might match.
+_HARMLESS = re.compile(r"[+-]?[0-9]*\.?[0-9]*([eE][+-]?[0-9]+)?|-infinity")
+# One search tells whether any text of a column needs quotes or an apostrophe. For it, the texts are
+# joined with a NUL on either side of each.
 _SUSPECT = re.compile(r'[",;\t\r\n]|\0[\s\0=+\-@＝＋－＠]|\s\0')
 _NATIVE_TO_JSON = {type(None), bool, int, str, date, datetime}
 

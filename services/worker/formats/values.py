@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import msgspec
 
 NUMBERS = (int, float, Decimal)
-JSON = msgspec.json.Encoder(decimal_format="number", enc_hook=str)
+JSON = msgspec.json.Encoder(decimal_format="number")
 
 
 def is_number(value: object) -> bool:
@@ -58,5 +59,7 @@ def as_text(value: Any) -> str:
             return base64.b64encode(value).decode()
         case list() | tuple() | dict():
             return JSON.encode(for_json(value)).decode()
-        case _:
+        case int() | UUID():
             return str(value)
+        case _:
+            raise TypeError(f"a database's adapter must give {type(value).__name__} as text")

@@ -5,10 +5,8 @@ from contextlib import ExitStack
 
 from ....events.jobs import ArchiveJob
 from ....events.times import DAY, midnight
-from ..archiving.duck import DuckSource, DuckTarget
-from ..archiving.postgres import PostgresSource, PostgresTarget
-from ..archiving.source import Source
-from ..archiving.target import Target
+from ..archiving.source import ArchiveSource
+from ..archiving.target import ArchiveTarget
 from ..databases import open_database
 from ..execution import Execution, Outcome, RunFailed
 
@@ -17,9 +15,10 @@ def execute(execution: Execution[ArchiveJob]) -> Outcome:
     with ExitStack() as stack:
         try:
             source, target = _open(execution, stack)
-            copied = _copy(source, target)
+            with target.opened():
+                copied = _copy(source, target)
         except RunFailed as failure:
-            # Whatever became of a commit so far, no row has been marked.
+            # Whether or not a commit took effect so far, no row has been marked.
             failure.in_doubt = False
             raise
         marked = source.mark() if copied else 0
@@ -31,24 +30,23 @@ def execute(execution: Execution[ArchiveJob]) -> Outcome:
     return Outcome(marked, ". ".join(notes) or None)
 
 
-def _open(execution: Execution[ArchiveJob], stack: ExitStack) -> tuple[Source, Target]:
+def _open(
+    execution: Execution[ArchiveJob], stack: ExitStack
+) -> tuple[ArchiveSource, ArchiveTarget]:
     job, assignment = execution.job, execution.assignment
     cutoff = assignment.cutoff or midnight(assignment.created_at) - job.keep_days * DAY
     origin = stack.enter_context(open_database(execution, job.source))
-    source = (DuckSource if origin.dialect == "duckdb" else PostgresSource)(origin, job, cutoff)
+    stack.enter_context(origin.keeping_temporary_tables())
+    source = ArchiveSource(origin, execution, cutoff)
     warehouse = stack.enter_context(open_database(execution, job.connection))
-    table = warehouse.table(job.table_name)
-    fold = str.lower if warehouse.dialect == "duckdb" else str
-    if fold(str(table)) == fold(str(source.table)) and origin.shares_database(warehouse):
+    table = warehouse.tables.named(job.table_name)
+    same_name = warehouse.tables.same_name(str(table), str(source.table))
+    if same_name and warehouse.copier.shares_database(source.copier):
         raise RunFailed(f"{table} cannot be its own archive: give the job another table")
-    target = (DuckTarget if warehouse.dialect == "duckdb" else PostgresTarget)(
-        warehouse, table, source
-    )
-    stack.enter_context(target.opened())
-    return source, target
+    return source, ArchiveTarget(warehouse, table, source)
 
 
-def _copy(source: Source, target: Target) -> int:
+def _copy(source: ArchiveSource, target: ArchiveTarget) -> int:
     copied = 0
     with source.reading() as (due, batches), ThreadPoolExecutor(1) as reader:
         # The source produces the next batch while the target takes this one.

@@ -1,12 +1,9 @@
 """Writes a graph's nodes and edges together, if every edge ends at nodes."""
 
 from ....events.jobs import GraphJob
-from ..databases import Column, Database, open_database
-from ..databases.base import find_column
-from ..databases.user_sql import enclosed
+from ..databases import Column, Database, Staged, bind_dates, enclosed, find_column, open_database
 from ..execution import Execution, Outcome, RunFailed
-from ..tables.catalog import Staged, claimed, sibling, stage
-from ..tables.replace import replace_with
+from ..tables.replace import replace
 
 _END_NAMES = (
     ("source", "target"),
@@ -18,22 +15,27 @@ _END_NAMES = (
 
 
 def execute(execution: Execution[GraphJob]) -> Outcome:
-    job = execution.job
-    nodes_sql = f"SELECT * FROM {enclosed(job.nodes_sql, 'nodes_sql')} AS ontick_result"
-    edges_sql = f"SELECT * FROM {enclosed(job.edges_sql, 'edges_sql')} AS ontick_result"
+    job, assignment = execution.job, execution.assignment
+    queries = {
+        "nodes": enclosed(bind_dates(job.nodes_sql, assignment), "nodes_sql"),
+        "edges": enclosed(bind_dates(job.edges_sql, assignment), "edges_sql"),
+    }
     with open_database(execution, job.connection) as database:
-        stem = database.table(job.table_name)
-        tables = sibling(database, stem, "_nodes"), sibling(database, stem, "_edges")
-        with claimed(database, *tables), database.transaction():
-            if database.dialect == "postgres":
-                # Both queries must see one moment, or a new edge could lack its new node.
-                database.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            nodes, edges = stage(database, "nodes", nodes_sql), stage(database, "edges", edges_sql)
+        tables = database.tables
+        stem = tables.named(job.table_name)
+        targets = [tables.sibling(stem, f"_{part}") for part in queries]
+        with tables.writing(*targets):
+            # Both queries must see one moment, or a new edge could lack its new node.
+            nodes, edges = tables.stage_together(
+                {part: f"SELECT * FROM {database.aliased(sql)}" for part, sql in queries.items()}
+            )
             _check_ends(database, nodes, edges)
-            for table, staged in zip(tables, (nodes, edges), strict=True):
-                replace_with(database, table, staged)
-    note = f"Nodes: {nodes.row_count:,}. Edges: {edges.row_count:,}"
-    return Outcome(nodes.row_count + edges.row_count, note)
+            notes = [
+                replace(tables, target, staged, assignment).note
+                for target, staged in zip(targets, (nodes, edges), strict=True)
+            ]
+    counts = f"Nodes: {nodes.row_count:,}. Edges: {edges.row_count:,}"
+    return Outcome(nodes.row_count + edges.row_count, ". ".join(filter(None, [counts, *notes])))
 
 
 def _check_ends(database: Database, nodes: Staged, edges: Staged) -> None:
@@ -42,7 +44,8 @@ def _check_ends(database: Database, nodes: Staged, edges: Staged) -> None:
     node = find_column(nodes.columns, "id") or nodes.columns[0]
     for end in _ends(edges.columns):
         [(count, example)] = database.rows(
-            f"SELECT count(*), min(CAST(e.{end.sql} AS TEXT)) FROM {edges.table.sql} e WHERE"
+            f"SELECT count(*), min({database.as_text(f'e.{end.sql}')})"
+            f" FROM {edges.table.sql} e WHERE"
             f" NOT EXISTS (SELECT 1 FROM {nodes.table.sql} n WHERE n.{node.sql} = e.{end.sql})"
         )
         if count:

@@ -11,9 +11,10 @@ from typing import IO
 from zoneinfo import ZoneInfo
 
 from ....events.jobs import ReportJob
+from ....events.sql import DATE_PLACEHOLDER
 from ....events.times import format_time
 from .. import formats
-from ..databases import bind_dates, job_query, open_database
+from ..databases import job_query, open_database
 from ..destinations.base import FileName, Message
 from ..destinations.sender import ReportSender
 from ..execution import Execution, Outcome, RunFailed
@@ -45,12 +46,14 @@ def execute(execution: Execution[ReportJob]) -> Outcome:
     sender = ReportSender(execution)
     if job.limit is None:
         return _stream(execution, sender)
+    settings = execution.settings
+    fonts_dir = settings.fonts_dir and settings.base_dir / settings.fonts_dir.expanduser()
     with ExitStack() as unless_made:
         try:
             file = unless_made.enter_context(TemporaryFile())
             with _query(execution) as rows:
                 document = _document(execution, rows)
-                formats.write(job.format, document, file, execution.stop)
+                formats.write(job.format, document, file, execution.stop, fonts_dir)
         except OSError as error:
             raise RunFailed(f"The report could not be written on the worker: {error}") from None
         # CSV and JSON have no room for a note that rows were left out, and a file destination
@@ -80,8 +83,6 @@ def _stream(execution: Execution[ReportJob], sender: ReportSender) -> Outcome:
 def _query(execution: Execution[ReportJob]) -> Iterator[Rows]:
     job = execution.job
     sql, connection = job_query(execution)
-    if job.sql:
-        sql = bind_dates(sql, execution.assignment)
     # One row past the limit tells a result that was cut short from one that just fits.
     batch_rows = min(BATCH_ROWS, job.limit + 1) if job.limit else BATCH_ROWS
     with ExitStack() as session:
@@ -102,7 +103,7 @@ def _query(execution: Execution[ReportJob]) -> Iterator[Rows]:
 def _document(execution: Execution[ReportJob], rows: Rows) -> Document:
     job, assignment = execution.job, execution.assignment
     return Document(
-        title=job.name.strip() or (job.subject or "").strip() or job.id,
+        title=job.name.strip() or _subject(execution) or job.id,
         rows=rows,
         run_date=assignment.run_date,
         run_date_end=assignment.run_date_end,
@@ -110,6 +111,20 @@ def _document(execution: Execution[ReportJob], rows: Rows) -> Document:
         zone=ZoneInfo(assignment.timezone),
         chart=job.chart,
     )
+
+
+def _subject(execution: Execution[ReportJob]) -> str:
+    """The job's subject with the run's dates in it: in UTC, with a time unless it is midnight."""
+    run = execution.assignment
+
+    def written(placeholder: re.Match[str]) -> str:
+        at = run.run_date if placeholder[1] == "rd" else run.run_date_end
+        if at is None:
+            raise RunFailed("The subject uses ${rdEnd}, which only a job with a time_slice has")
+        at = at.astimezone(UTC)
+        return f"{at:%Y-%m-%d}" if at.time() == time() else f"{at:%Y-%m-%d %H:%M}"
+
+    return DATE_PLACEHOLDER.sub(written, (execution.job.subject or "").strip())
 
 
 def _run_key(execution: Execution[ReportJob]) -> str:
@@ -144,7 +159,7 @@ def _message(execution: Execution[ReportJob], document: Document, name: FileName
     return Message(
         id=f"report-{_run_key(execution)}",
         at=document.made_at,
-        subject=(job.subject or "").strip() or f"{document.title}, {run.run_date:%Y-%m-%d}",
+        subject=_subject(execution) or f"{document.title}, {run.run_date:%Y-%m-%d}",
         text="\n".join([document.title, document.byline, *document.notes]),
         file=name,
         facts=facts,

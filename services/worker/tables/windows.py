@@ -1,12 +1,22 @@
-"""Where an incremental run's window starts: always at a midnight, so that no day is cut in two."""
+"""The spans of time that an incremental run replaces."""
 
 from datetime import UTC, datetime
 
 from ....events.jobs import DatasetJob, ModelJob
 from ....events.times import DAY, midnight
+from ....events.work import Assignment
+
+
+def run_slice(assignment: Assignment) -> tuple[datetime, datetime]:
+    """The start and the end of the run's slice. With no time_slice, that is its date's day."""
+    if assignment.run_date_end:
+        return assignment.run_date, assignment.run_date_end
+    day = midnight(assignment.run_date.astimezone(UTC))
+    return day, day + DAY
 
 
 def window_start(job: DatasetJob | ModelJob, now: datetime, last_success: datetime) -> datetime:
+    """Where a live run's usual window starts: at a midnight, so that no day is cut in two."""
     if isinstance(job, ModelJob):
         return min(_back(now, "day", job.window_days), _back(last_success, "day", 0))
     return min(_back(now, job.period, job.periods - 1), _back(last_success, job.period, 0))

@@ -1,5 +1,6 @@
 """Connecting with psycopg, and the two bulk reads that its cursors are too slow or hungry for."""
 
+import re
 import selectors
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,13 +8,10 @@ from typing import Any
 
 import psycopg
 from psycopg import pq
-from psycopg.abc import AdaptContext, Buffer
-from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.types.string import TextLoader
 
-from ..execution import RunFailed
-from .base import BATCH_ROWS
+from ...execution import RunFailed
+from ..base import BATCH_ROWS
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
@@ -23,16 +21,10 @@ _DEFAULTS = {
     "keepalives_idle": "60",
     "keepalives_interval": "10",
 }
-# Whatever the server's defaults, values are written in full and in one form.
-_SESSION = """
-    SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET IntervalStyle = 'postgres';
-    SET extra_float_digits = 3; SET bytea_output = 'hex'; SET standard_conforming_strings = on;
-    SET default_transaction_isolation = 'read committed'; SET cursor_tuple_fraction = 1
-"""
 
 
 def parameters(name: str, url: str) -> dict[str, Any]:
-    """libpq's own complaints about a URL quote it, password and all."""
+    """The URL's parts. libpq's errors are not passed on, because they quote the password."""
     with suppress(psycopg.Error, ValueError):
         given: dict[str, Any] = conninfo_to_dict(url)
         # A bare @ or / in a password moves the rest of it to one of these.
@@ -45,34 +37,11 @@ def parameters(name: str, url: str) -> dict[str, Any]:
     )
 
 
-def prepare(connection: Connection) -> None:
-    connection.execute(_SESSION)
-    # A killed worker's query then ends, and frees its locks. Not every server can do this.
-    with suppress(psycopg.errors.UndefinedObject, psycopg.errors.InvalidParameterValue):
-        connection.execute("SET client_connection_check_interval = '1s'")
-    for name in ("json", "jsonb"):
-        connection.adapters.register_loader(name, TextLoader)
-    for name in ("date", "time", "timetz", "timestamp", "timestamptz", "interval"):
-        connection.adapters.register_loader(name, _TimeOrText)
-
-
-class _TimeOrText(Loader):
-    """Keeps as text what Python has no value for: infinity, years BC, 24:00, months."""
-
-    def __init__(self, oid: int, context: AdaptContext | None = None) -> None:
-        super().__init__(oid, context)
-        usual = psycopg.adapters.get_loader(oid, pq.Format.TEXT)
-        assert usual is not None
-        self._load = usual(oid, context).load
-        self._interval = oid == psycopg.adapters.types["interval"].oid
-
-    def load(self, data: Buffer) -> Any:
-        if not (self._interval and any(unit in bytes(data) for unit in (b"mon", b"year"))):
-            try:
-                return self._load(data)
-            except psycopg.DataError:
-                pass
-        return bytes(data).decode()
+def without_secrets(message: str, parameters: dict[str, Any]) -> str:
+    for name in ("password", "sslpassword"):
+        if secret := parameters.get(name):
+            message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", message)
+    return message.strip()
 
 
 def run_counting(connection: Connection, script: str) -> int | None:
@@ -86,6 +55,8 @@ def run_counting(connection: Connection, script: str) -> int | None:
     last, returned = None, 0
     while result := _next_result(wire):
         if result.status in (pq.ExecStatus.COPY_IN, pq.ExecStatus.COPY_OUT):
+            # The session cannot leave COPY without its data, so it is of no further use.
+            connection.close()
             raise RunFailed("A job has no STDIN or STDOUT to COPY with")
         returned += result.ntuples
         if result.status == pq.ExecStatus.TUPLES_OK:
@@ -129,7 +100,11 @@ def _next_result(wire: pq.abc.PGconn) -> pq.abc.PGresult | None:
         _wait(wire, selectors.EVENT_READ)
     result = wire.get_result()
     if result and result.status == pq.ExecStatus.FATAL_ERROR:
-        raise psycopg.errors.error_from_result(result)
+        error = psycopg.errors.error_from_result(result)
+        # The session takes no other statement until the end of this one has been read.
+        with suppress(psycopg.Error):
+            _next_result(wire)
+        raise error
     return result
 
 

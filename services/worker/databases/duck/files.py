@@ -9,15 +9,22 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
-from ..execution import RunFailed, StopSignal
+from ...execution import RunFailed, StopSignal
 
 BUSY_WAIT_SECONDS = 60.0
+# The name of the lock that users' scripts share if they may write. It cannot be a table's, because
+# no table's name starts with a dot.
+SCRIPTS = ".scripts"
+# The format of a new file. Every DuckDB from 1.0 on reads it, and a file keeps the format it has.
+_STORAGE_VERSION = "v1.0.0"
 _POLL_SECONDS = 0.05
-# DuckDB caches all that it reads, up to most of the machine. An archive reads nothing twice.
-_FRUGAL_MIB = 256
+# DuckDB caches all that it reads, up to most of the machine's memory. An archive reads nothing
+# twice, so each gets only this much.
+_LOW_MEMORY_MIB = 256
 _ALL_BUT_CACHE = """SELECT sum(memory_usage_bytes) + 8 * 1024 * 1024 FROM duckdb_memory()
     WHERE tag <> 'BASE_TABLE'"""
 
@@ -39,7 +46,7 @@ class DuckFile:
         self._root: duckdb.DuckDBPyConnection | None = None
         self._external = False
         self._sessions = 0
-        self._frugal_sessions = 0
+        self._low_memory_sessions = 0
         # None while DuckDB's own limit is in force.
         self._limit_mib: int | None = None
         # How many runs share each name; -1 while one has it alone.
@@ -66,12 +73,12 @@ class DuckFile:
                 self._fit_memory()
 
     @contextmanager
-    def frugal(self) -> Iterator[None]:
+    def low_memory(self) -> Iterator[None]:
         """While every session is in such a block, the instance has little memory for each."""
 
         def count(change: int) -> None:
             with self._lock:
-                self._frugal_sessions += change
+                self._low_memory_sessions += change
                 self._fit_memory()
 
         count(1)
@@ -81,7 +88,7 @@ class DuckFile:
             count(-1)
 
     def drop_cache(self) -> None:
-        """For a frugal session between statements. Does nothing unless it is the only one."""
+        """Call it between statements, in `low_memory`. It does nothing if other runs are active."""
         with self._lock:
             if self._root is None or self._sessions > 1 or self._limit_mib is None:
                 return
@@ -94,8 +101,9 @@ class DuckFile:
                     self._root.execute(f"SET memory_limit = '{self._limit_mib}MiB'")
 
     @contextmanager
-    def holding(self, name: str, stop: StopSignal, *, shared: bool = False) -> Iterator[None]:
-        change = 1 if shared else -1
+    def locked(self, name: str, stop: StopSignal, *, shared: bool = False) -> Iterator[None]:
+        """Waits until no other run holds the lock of this name, or all that do share it."""
+        name, change = name.lower(), 1 if shared else -1
         while True:
             with self._lock:
                 if self._holders[name] == 0 or (shared and self._holders[name] > 0):
@@ -130,7 +138,8 @@ class DuckFile:
             return session
 
     def _fit_memory(self) -> None:
-        limit = _FRUGAL_MIB * self._sessions if self._sessions == self._frugal_sessions else None
+        all_low = self._sessions == self._low_memory_sessions
+        limit = _LOW_MEMORY_MIB * self._sessions if all_low else None
         if self._root is None or limit == self._limit_mib:
             return
         # RESET changes what the setting shows, but not the limit in force.
@@ -159,10 +168,10 @@ def _open(path: Path | None, external: bool) -> duckdb.DuckDBPyConnection:
 
 
 def _connect(path: Path | None) -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(
-        path or ":memory:",
-        config={"custom_user_agent": "ontick", "python_enable_replacements": False},
-    )
+    config: dict[str, Any] = {"custom_user_agent": "ontick", "python_enable_replacements": False}
+    if path and not path.exists():
+        config["storage_compatibility_version"] = _STORAGE_VERSION
+    return duckdb.connect(path or ":memory:", config=config)
 
 
 def _clear_spill(path: Path) -> None:

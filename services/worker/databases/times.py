@@ -1,0 +1,58 @@
+"""Dates, times and intervals, from the text that PostgreSQL and DuckDB both write.
+
+Each function returns a Python value if that is exact. It returns the text if Python has no such
+value: for infinity, a year BC or after 9999, 24:00, nanoseconds, or an interval with months.
+"""
+
+import re
+from datetime import date, datetime, time, timedelta
+
+_NANOSECONDS = re.compile(r"\.\d{7}")
+_INTERVAL = re.compile(r"(?:(-?\d+) days? ?)?(?:([+-]?)(\d+):(\d\d):(\d\d)(?:\.(\d{1,6}))?)?")
+
+
+def read_date(text: str) -> date | str:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        return text
+
+
+def read_timestamp(text: str) -> datetime | str:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        return text
+
+
+def read_nanosecond_timestamp(text: str) -> datetime | str:
+    if not _NANOSECONDS.search(text):
+        return read_timestamp(text)
+    # RFC 3339, as a report writes the column's other values.
+    return text.replace(" ", "T").replace("+00", "Z")
+
+
+def read_time(text: str) -> time | str:
+    if text.startswith("24") or _NANOSECONDS.search(text):
+        return text
+    value = time.fromisoformat(text)
+    offset = value.utcoffset()
+    # RFC 3339 has no seconds in a zone's offset.
+    return text if offset and offset.seconds % 60 else value
+
+
+def read_interval(text: str) -> timedelta | str:
+    found = _INTERVAL.fullmatch(text)
+    if found is None:
+        return text
+    days, sign, hours, minutes, seconds, fraction = found.groups("0")
+    clock = timedelta(
+        hours=int(hours),
+        minutes=int(minutes),
+        seconds=int(seconds),
+        microseconds=int(fraction.ljust(6, "0")),
+    )
+    try:
+        return timedelta(int(days)) + (-clock if sign == "-" else clock)
+    except OverflowError:
+        return text

@@ -1,0 +1,39 @@
+"""What ontick remembers about a table between runs.
+
+It is kept in the table's comment, so it commits with the rows, and ends when the table is dropped.
+A comment that a user wrote is never replaced: that table then has no record.
+"""
+
+from datetime import datetime
+
+import msgspec
+
+from ..databases import OUR_COMMENT, Column, Table, Tables
+
+
+class TableRecord(msgspec.Struct, omit_defaults=True, frozen=True):
+    # The names of the columns that ontick made. It drops no others.
+    columns: tuple[str, ...]
+    # Set by a historical run, until the next live one: the newest time that the table held before.
+    newest_before_backfill: datetime | None = None
+
+
+def read_record(
+    tables: Tables, table: Table, present: list[Column], *, has_succeeded: bool
+) -> TableRecord:
+    comment, has_constraints = tables.facts(table)
+    if comment and comment.startswith(OUR_COMMENT):
+        try:
+            return msgspec.json.decode(comment.removeprefix(OUR_COMMENT), type=TableRecord)
+        except msgspec.DecodeError:
+            return TableRecord(())
+    # Release 0.1.0 kept no record. Its tables are known by their job's success, and by having
+    # nothing that a person would have added.
+    is_ours = has_succeeded and not has_constraints and not comment
+    return TableRecord(tuple(column.name for column in present) if is_ours else ())
+
+
+def write_record(tables: Tables, table: Table, record: TableRecord) -> None:
+    comment, wanted = tables.facts(table).comment, msgspec.json.encode(record).decode()
+    if comment != OUR_COMMENT + wanted and (not comment or comment.startswith(OUR_COMMENT)):
+        tables.set_comment(table, OUR_COMMENT + wanted)
