@@ -11,8 +11,8 @@ _SAMPLES = Path(__file__).parent
 _MARK = ".ontick-demo"
 
 
-def claim(folder: Path) -> None:
-    """The folder is about to be emptied, so it must be one that a demo made."""
+def check_folder(folder: Path) -> None:
+    """Refuses a folder that no demo made, because `reset` will delete what is in it."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not (folder / _MARK).exists() and any(folder.iterdir()):
@@ -25,7 +25,7 @@ def claim(folder: Path) -> None:
         raise OntickError(f"cannot keep the demo in {folder}: {error.strerror}") from None
 
 
-def stock(folder: Path) -> None:
+def reset(folder: Path) -> None:
     """Removes the last demo, and writes the settings, the jobs and the sample data."""
     for name in ("kafka", "postgres", "logs", "shop"):
         if (folder / name).exists():
@@ -34,6 +34,7 @@ def stock(folder: Path) -> None:
     shop.mkdir()
     for name in ("ontick.toml", "jobs.yaml"):
         shutil.copyfile(_SAMPLES / name, shop / name)
+    shutil.copytree(_SAMPLES / "models", shop / "models")
     for name in ("warehouse", "storefront"):
         with duckdb.connect(shop / f"{name}.duckdb") as database:
             database.execute("set timezone = 'UTC'")

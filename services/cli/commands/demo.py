@@ -33,26 +33,33 @@ def run(args: Namespace) -> int:
     usual = default_data_dir().expanduser().resolve()
     data = (args.data or usual).expanduser().resolve()
     folder = data / "demo"
-    shop.claim(folder)
-    # None of the user's settings: the demo must not reach their warehouse or send them mail.
+    shop.check_folder(folder)
+    # The user's settings are left out, so that the demo cannot reach their data or send them mail.
     environ = {name: value for name, value in os.environ.items() if not name.startswith("ONTICK_")}
     environ["ONTICK_CONFIG"] = str(folder / "shop/ontick.toml")
     tasks = f"--import={shop.__package__}.tasks"
     plan = Plan(folder, cwd=folder / "shop", environ=environ, worker_arguments=[tasks])
-    with foreground(plan, prepare=shop.stock) as stack:
+    with foreground(plan, prepare=shop.reset) as stack:
         link = start_services(stack)
-        asyncio.run(_narrate(take_tour(stack.settings, stack.tend)))
+        asyncio.run(_narrate(take_tour(stack.settings, stack.supervise)))
         say("\nThe reports:")
         for report in sorted((plan.cwd / "reports").iterdir()):
             say(f"  {report}")
         if args.exit:
             say(f"\nWithout --exit, the demo stays up with its console:\n  {link}")
             return 0
-        with _standing_in(data, folder) as found:
+        with _as_default_stack(data, folder) as found:
             say("\nThe demo keeps running until Ctrl-C. In another terminal, try:")
             if not found or data != usual:
                 say(f"  export ONTICK_DATA={shlex.quote(str(folder))}")
-            say("  ontick jobs\n  ontick runs sales\n  ontick why recent-orders\n  ontick watch")
+            for words in (
+                "jobs",
+                "run nightly --wait",
+                "runs nightly",
+                "why recent-orders",
+                "watch",
+            ):
+                say(f"  ontick {words}")
             say(f"\nOr open the console:\n  {link}")
             keep_running(stack)
     return 0
@@ -73,7 +80,7 @@ def _row(run: Any) -> list[object]:
 
 
 @contextmanager
-def _standing_in(data: Path, folder: Path) -> Iterator[bool]:
+def _as_default_stack(data: Path, folder: Path) -> Iterator[bool]:
     """Lets the other commands find the demo, unless the user's own stack is running."""
     link = data / ENV_FILE
     with suppress(FileExistsError):
@@ -81,6 +88,6 @@ def _standing_in(data: Path, folder: Path) -> Iterator[bool]:
     try:
         yield link.is_symlink()
     finally:
-        # If `ontick up` has started since, the file is its own.
+        # If `ontick up` has started since, it has replaced the link with a file that must stay.
         if link.is_symlink():
             link.unlink()
