@@ -38,6 +38,7 @@ def played(tmp_path_factory):
     return play_in(folder, only=SHORT_ROUND, brokers=1, replicas=replicas, gap_seconds=0.5)
 
 
+@pytest.mark.slow(150)
 def test_every_promise_holds_through_a_short_round(played):
     assert played.violations + check(played.evidence) == []
     assert set(played.faults) == set(SHORT_ROUND)

@@ -8,11 +8,13 @@ import duckdb
 import openpyxl
 import psycopg
 import pypdfium2
+import pytest
 
 from ontick.events.records import Kind
 from support.up import family, living
 
 
+@pytest.mark.slow(40)
 def test_the_demo_runs_every_kind_of_job_apart_from_the_users_data(home):
     (home.project / "ontick.toml").write_text(
         '[connections.default]\nurl = "duckdb:///mine.duckdb"'

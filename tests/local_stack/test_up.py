@@ -40,6 +40,7 @@ def history(home):
         return database.execute(query).fetchall()
 
 
+@pytest.mark.slow(30)
 async def test_a_stack_that_was_killed_comes_back_with_its_data_and_stops_clean(home):
     first = home.up()
     assert stat.S_IMODE((home.data / "ontick.env").stat().st_mode) == 0o600
@@ -125,6 +126,7 @@ def test_taken_ports_are_replaced_and_the_database_needs_its_password(home):
     assert listening == {"127.0.0.1"}
 
 
+@pytest.mark.soak
 def test_after_a_power_cut_the_old_pids_belong_to_others_who_are_left_alone(home):
     first = home.up("--infra-only")
     with psycopg.connect(home.addresses()["ONTICK_DATABASE_URL"]) as database:
@@ -148,6 +150,7 @@ def test_after_a_power_cut_the_old_pids_belong_to_others_who_are_left_alone(home
         assert database.execute("select answer from kept").fetchone() == (42,)
 
 
+@pytest.mark.soak
 def test_an_interrupted_first_start_leaves_nothing_in_the_way(home):
     first = home.start("up", "--infra-only")
     first.wait_until((home.data / "postgres/data.new/base").exists)
@@ -158,6 +161,7 @@ def test_an_interrupted_first_start_leaves_nothing_in_the_way(home):
     assert home.up("--infra-only").stop() == 0
 
 
+@pytest.mark.soak
 def test_it_runs_on_the_programs_that_it_fetches(home):
     home.env["ONTICK_FETCH_PROGRAMS"] = "always"
     first = home.up("--infra-only")

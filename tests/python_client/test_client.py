@@ -143,6 +143,7 @@ async def test_with_no_scheduler_the_command_waits_on_its_orgs_partition(stack):
         await client.send(put("job"))
 
 
+@pytest.mark.soak
 async def test_a_client_and_a_watcher_outlive_a_restart_of_kafka(tmp_path, database_url):
     with running(Kafka(tmp_path / "kafka")) as (broker,):
         stack = Stack(broker.address, database_url, tmp_path / "stack")

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import psutil
+import pytest
 
 from support.stack import until
 from support.worker import started_pid, task
@@ -79,6 +80,7 @@ async def test_a_job_fails_while_its_owner_has_no_access_and_recovers_by_itself(
     ]
 
 
+@pytest.mark.slow(35)
 async def test_a_killed_workers_run_fails_and_its_place_goes_to_the_next(live, org):
     doomed = await org.worker("--slots", "1")
     await org.send("org.put", settings={"max_parallel": 1})
