@@ -9,7 +9,7 @@ from rich.box import MARKDOWN
 from rich.console import Console
 from rich.table import Table
 
-from . import held, latency, peers, reads, rig, scale, start, top_of_hour
+from . import held, latency, peers, reads, rig, scale, start, steps, top_of_hour
 from .rig import Row
 
 N = 10_000
@@ -66,6 +66,13 @@ async def line(_):
         yield Row(f"a completion with 50,000 held, {whose}", figure, "as with 50", many < 1.5 * few)
 
 
+async def pipelines(_):
+    for shape in steps.SHAPES:
+        few, many = (steps.measure(size, shape) * 1e6 for size in (50, 5000))
+        figure = f"{many:.0f} µs, against {few:.0f} µs in one of 50"
+        yield Row(f"a step of 5,000, {shape}", figure, "as with 50", many < 1.5 * few)
+
+
 async def views(_):
     async for row in reads.measure():
         yield row
@@ -76,7 +83,7 @@ async def starts(_):
         yield row
 
 
-PARTS = {part.__name__: part for part in (burst, lone, growth, line, views, starts)}
+PARTS = {part.__name__: part for part in (burst, lone, growth, line, pipelines, views, starts)}
 
 
 async def run(names, repeats):

@@ -39,11 +39,18 @@ def busy_org():
     sim.put("png", "report", format="png", cron=HOURLY)
     sim.put("cloud", agent="cloud", cron=HOURLY)
     sim.put("hung", cron="0 2 * * *", timeout_seconds=600, retries=1)
+    sim.put("nightly", "pipeline", cron="0 2 * * *", steps=["model", "child", "hung"])
     return sim
 
 
 def forecast(sim, **options):
     return predict(sim.core, "default", sim.now + SECOND, **options)
+
+
+def test_a_step_names_its_pipeline():
+    made = forecast(busy_org())
+    steps = [(run.job_id, run.pipeline) for run in made.runs if run.trigger == "step"]
+    assert steps == [("model", "nightly"), ("child", "nightly"), ("hung", "nightly")]
 
 
 def put(job_id, kind="task", **fields):

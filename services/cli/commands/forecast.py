@@ -86,7 +86,8 @@ def _print_runs(forecast: Forecast, limit: int | None) -> None:
                     run.started_at,
                     run.finished_at,
                     run.job_id,
-                    run.trigger + (", full" if run.full_refresh else ""),
+                    (f"step of {run.pipeline}" if run.pipeline else run.trigger)
+                    + (", full" if run.full_refresh else ""),
                     run.scheduled_for or run.created_at,
                     _detail(run),
                 )

@@ -163,7 +163,7 @@ class Backlog(Struct):
     backfills_pending: int = 0
 
 
-class Plan(Struct):
+class PipelinePlan(Struct):
     """The unfinished steps of one pipeline's run, by their jobs' ids."""
 
     steps: dict[str, Run] = field(default_factory=dict)
@@ -208,7 +208,7 @@ class Org:
         self.downstream: dict[str, set[str]] = {}
         self.pipelines: dict[str, set[str]] = {}
         # By the id of a pipeline's run, for as long as any of its steps is unfinished.
-        self.plans: dict[str, Plan] = {}
+        self.plans: dict[str, PipelinePlan] = {}
         self.loads: dict[str, WorkerLoad] = {}
         self.agent_workers: dict[str, dict[str, WorkerLoad]] = {}
         self.quarantined_jobs: set[str] = set()
@@ -224,7 +224,7 @@ class Org:
         pipeline_run_id = run.record.pipeline_run_id
         return run if pipeline_run_id is None else self.runs[pipeline_run_id]
 
-    def plan_of(self, step: Run) -> Plan:
+    def plan_of(self, step: Run) -> PipelinePlan:
         return self.plans[step.record.pipeline_run_id or ""]
 
     def runs_of(self, job_id: str) -> list[Run]:
@@ -272,7 +272,7 @@ class Org:
                 load.slots += 1
                 load.render_slots += run.renders
         if record.pipeline_run_id is not None:
-            self.plans.setdefault(record.pipeline_run_id, Plan()).add(run)
+            self.plans.setdefault(record.pipeline_run_id, PipelinePlan()).add(run)
         if run.orphan:
             return
         backlog = self.backlogs.get(record.job_id)

@@ -23,7 +23,8 @@ def _by_identity(forecast: Forecast, cut_at: datetime | None) -> dict[Hashable, 
     runs: dict[Hashable, ForecastRun] = {}
     for run in forecast.runs:
         if cut_at is None or run.created_at < cut_at:
-            kind = run.run_id or (run.job_id, run.trigger, run.scheduled_for, run.full_refresh)
+            origin = run.pipeline or run.scheduled_for
+            kind = run.run_id or (run.job_id, run.trigger, origin, run.full_refresh)
             seen[kind] += 1
             runs[kind, seen[kind]] = run
     return runs

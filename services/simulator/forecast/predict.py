@@ -69,7 +69,7 @@ def _play(
     if left_out := next(islice(histories.values(), MAX_RUNS, None), None):
         forecast.end, forecast.cut_short = max(start, left_out[0].created_at), True
     forecast.runs = [
-        _run(history, forecast.end, exists=run_id in existing)
+        _run(history, histories, forecast.end, exists=run_id in existing)
         for run_id, history in islice(histories.items(), MAX_RUNS)
     ]
     forecast.skips = _counted(skip for skip in journal.skips if skip.at <= forecast.end)
@@ -83,7 +83,13 @@ def _play(
     return forecast, [Rejected(each.type, each.job_id, each.code, each.message) for each in refused]
 
 
-def _run(history: list[RunStatus], end: datetime, *, exists: bool) -> ForecastRun:
+def _run(
+    history: list[RunStatus],
+    histories: Mapping[str, list[RunStatus]],
+    end: datetime,
+    *,
+    exists: bool,
+) -> ForecastRun:
     history = [record for record in history if record.updated_at <= end] or history[:1]
     last, waits = history[-1], _waits(history)
     longest = max(waits, key=lambda wait: (wait.until or end) - wait.since, default=None)
@@ -101,6 +107,7 @@ def _run(history: list[RunStatus], end: datetime, *, exists: bool) -> ForecastRu
         wait_reason=longest.reason if longest else None,
         wait_message=longest.message if longest else None,
         waits=waits,
+        pipeline=histories[last.pipeline_run_id][0].job_id if last.pipeline_run_id else None,
     )
 
 

@@ -33,6 +33,8 @@ class ForecastRun(Struct, kw_only=True):
     wait_reason: WaitReason | None
     wait_message: str | None
     waits: list[Waiting]
+    # For a step, the id of its pipeline's job.
+    pipeline: str | None = None
 
 
 class Skips(Struct):
