@@ -35,6 +35,7 @@ from support.up import ROOT
 
 MANUAL = "".join(page.read_text() for page in sorted((ROOT / "docs/operations").glob("*.md")))
 ROLES = ["scheduler", "projector", "notifier", "provisioner", "web", "worker", "client"]
+USERS = [*ROLES, "backup", "restore"]
 SCRAM = admin.ScramCredentialInfo(admin.ScramMechanism.SCRAM_SHA_512, 4096)
 SETTINGS = """
 [agents.burst]
@@ -55,7 +56,7 @@ def documented_acls(prefix):
     rows = re.findall(r"^\| (\w+) \| ([a-z ]+) \| (\w+) \| (`.*) \|$", section("Kafka ACLs"), re.M)
     for role, resource, operation, names in rows:
         for name in re.findall("`(.*?)`", names):
-            for user in ROLES if role == "all" else [role]:
+            for user in USERS if role == "all" else [role]:
                 yield admin.AclBinding(
                     resource.replace(" ", "_").upper(),
                     f"{prefix}.{name.rstrip('*')}",
@@ -111,7 +112,7 @@ def broker(tmp_path_factory):
     with running(kafka):
         users = [
             admin.UserScramCredentialUpsertion(role, SCRAM, f"secret-of-{role}".encode())
-            for role in ROLES
+            for role in USERS
         ]
         administer(open_address, "alter_user_scram_credentials", users)
         yield kafka, open_address
@@ -155,7 +156,7 @@ def get(port, path, **options):
         return httpx.Response(503)
 
 
-async def test_every_role_works_with_its_own_rights(secured, mailbox):
+async def test_every_role_works_with_its_own_rights(secured, broker, mailbox):
     (secured.dir / "ontick.toml").write_text(SETTINGS.format(port=mailbox.port))
     web, health = claim_port(), {role: claim_port() for role in ROLES[:-1]}
     for role, port in health.items():
@@ -194,6 +195,11 @@ async def test_every_role_works_with_its_own_rights(secured, mailbox):
     assert get(web, "/api/v1/orgs/default/forecast", headers=bearer).status_code == 200
     assert secured.cli("rebuild", env=credentials("projector")).returncode == 0
     await until(lambda: "ontick_snapshots_total 0" not in get(health["scheduler"], "/metrics").text)
+    new_prefix = f"new-{secured.prefix}"
+    administer(broker[1], "create_acls", documented_acls(new_prefix))
+    for role, prefix in (("backup", secured.prefix), ("restore", new_prefix)):
+        done = secured.cli(role, "copy", env=credentials(role) | {"ONTICK_PREFIX": prefix})
+        assert done.returncode == 0, done.stderr
 
     logs = secured.logs(lines=10_000)
     assert "secret-of" not in logs
