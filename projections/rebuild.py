@@ -161,9 +161,9 @@ async def _stop_projectors(connection: Connection) -> None:
 
 
 async def _swap(connection: Connection) -> None:
-    """A projector that was waiting finds that it holds no lease, and starts over."""
+    """Makes the new tables live. Their lease is free, so a projector reconnects and claims it."""
     await connection.execute(
-        # Readers queue up behind a waiting swap, so it gives way soon, and is tried again.
+        # New readers queue behind a swap that waits for a lock, so it gives up soon and is retried.
         "SET LOCAL lock_timeout = '250ms';"
         f"UPDATE {BUILD_SCHEMA}.source SET lease_pid = NULL;"
         f"CREATE SCHEMA IF NOT EXISTS {LIVE_SCHEMA};"

@@ -45,7 +45,7 @@ async def explain(
             _add_notes(finding, present_troubles(facts))
         else:
             finding = await _no_such_job(facts)
-        if refused := await facts.of_job("refused_row"):
+        if facts.status["sees_refused_rows"] and (refused := await facts.of_job("refused_row")):
             finding.details.append(
                 "This may be incomplete: PostgreSQL refused a row about the job "
                 f"({quoted(refused['error'])}). See the view `refused_rows`."
@@ -74,7 +74,7 @@ async def _about_job(facts: JobFacts, at: datetime) -> Finding:
     else:
         finding = _unscheduled(facts, state, at)
     awaited = await upstream.awaited(facts) if at >= facts.now else None
-    if finding.cause == "blank" and last_run and _is_the_news(last_run, awaited):
+    if finding.cause == "blank" and last_run and _is_what_matters(last_run, awaited):
         finding = await outcome_of_run(facts, last_run)
     if awaited and finding.cause == "blank":
         finding = awaited
@@ -89,11 +89,11 @@ async def _about_job(facts: JobFacts, at: datetime) -> Finding:
     return finding
 
 
-def _is_the_news(run: Row, awaited: Finding | None) -> bool:
+def _is_what_matters(run: Row, awaited: Finding | None) -> bool:
     """Whether the last run of a job with no schedule is what the asker wants to know about."""
-    if awaited:
-        return run["finished_at"] is None
-    return run["trigger"] == "step" or run["kind"] == "pipeline"
+    if run["trigger"] == "step":
+        return True
+    return bool(run["finished_at"] is None if awaited else run["kind"] == "pipeline")
 
 
 def _add_notes(finding: Finding, notes: list[Obstacle]) -> None:

@@ -2,7 +2,9 @@
 
 -- name: status
 SELECT now(), o.timezone, p.log_time, p.last_tick_at, p.checked_at, p.lag, p.history_since,
-    coalesce(p.checked_at < now() - interval '10 seconds', true) AS unattended
+    coalesce(p.checked_at < now() - interval '10 seconds', true) AS unattended,
+    -- A role that was granted the views one by one may lack this, which the first release had not.
+    has_table_privilege('ontick.refused_rows', 'SELECT') AS sees_refused_rows
 FROM (SELECT) one
 LEFT JOIN ontick.orgs o ON o.org = $1
 -- An org that is not here yet may be on any partition: take the one furthest behind.
@@ -16,7 +18,7 @@ SELECT kind, missed, overlap, validation_error, definition, after_all_pending
 FROM ontick.jobs WHERE org = $1 AND job_id = $2
 
 -- name: changes
--- Those that bear on whether it fires. A deploy may put the job unchanged many times a day.
+-- Only the changes that affect when the job fires, because a deploy may put it many times a day.
 SELECT at, actor, deleted, active, draft, cron, full_cron
 FROM (
     SELECT *, lag(state) OVER (ORDER BY ordinal) AS before

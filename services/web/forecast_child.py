@@ -17,7 +17,7 @@ from .timeline import timeline_of
 def main() -> None:
     settings, org, hours = pickle.load(sys.stdin.buffer)
     configure_logging(settings)
-    # Pages and the scheduler come first.
+    # A lower priority keeps a forecast from slowing the web role or the scheduler.
     os.nice(5)
     try:
         forecast = asyncio.run(forecast_org(settings, org, hours))

@@ -33,7 +33,7 @@ class _Entry(NamedTuple):
 
 
 class Forecasts:
-    """An org has one at a time, so that no org can take every place."""
+    """An org has one forecast in progress at a time, so that it cannot keep others waiting."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

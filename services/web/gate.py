@@ -71,7 +71,7 @@ async def _admit(request: Request) -> None:
     backend_of(request).rate_limit.spend(token.token_id)
     match request.scope["path"].split("/"):
         case ["", "api", _, "orgs", org, *_] if org != token.org:
-            # The same words whether or not that org exists.
+            # The message is the same whether or not that org exists, so that it reveals nothing.
             raise Problem("forbidden", f"this token is for the org {token.org!r} alone")
 
 
@@ -100,7 +100,7 @@ def _refusal(request: Request, problem: Problem) -> Response:
 
 
 def _route(scope: Scope) -> str:
-    """The pattern, never the path or the query, in which a caller might have put a secret."""
+    """The route's pattern. The real path and query are not logged: they may hold a secret."""
     return str(getattr(scope.get("route"), "path", "other"))
 
 

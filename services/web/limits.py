@@ -13,13 +13,13 @@ REQUESTS_PER_SECOND = 50
 BURST_REQUESTS = 300
 STREAMS_PER_TOKEN = 10
 BODY_SECONDS = 30
-# A form is percent-encoded, which can triple the size of the command that it spells.
+# A form is percent-encoded, which can triple the size of the command made from it.
 MAX_FORM_BYTES = 1024 * 1024
 MAX_PAGE_ROWS = 1000
 
 
 class RateLimit:
-    """A bucket for each token. Only real tokens get one, which bounds the memory."""
+    """Limits each token's requests. Only valid tokens are tracked, which bounds the memory."""
 
     def __init__(self) -> None:
         self._full_at: dict[str, float] = {}
@@ -54,7 +54,7 @@ async def read_body(request: Request, limit: int) -> bytes:
 
 
 class StreamLimit:
-    """Each stream holds a connection to Kafka."""
+    """Limits each token's open streams, because each holds a connection to Kafka."""
 
     def __init__(self) -> None:
         self._open: list[str] = []

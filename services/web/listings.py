@@ -17,7 +17,7 @@ from .problems import Problem
 
 class Filter(NamedTuple):
     type: Any = str
-    # With ? for the value. By default, the column of the filter's name equals it.
+    # An SQL condition, with ? for the value. By default, the column of that name must equal it.
     test: str | None = None
 
 
@@ -27,7 +27,7 @@ class Listing(NamedTuple):
     key: Mapping[str, type]
     filters: Mapping[str, Filter]
     newest_first: bool = False
-    # The view is in this order already, which PostgreSQL cannot tell: it would sort every row.
+    # The view is already in the key's order. An ORDER BY would make PostgreSQL sort every row.
     presorted: bool = False
 
 
@@ -148,7 +148,7 @@ async def page(
 
 
 def public(row: reads.Row) -> reads.Row:
-    """Without the columns that are about the log, which orgs share."""
+    """Leaves out the columns about the log, which would reveal other orgs' activity."""
     return {name: value for name, value in row.items() if name not in ("ordinal", "partition")}
 
 

@@ -26,7 +26,7 @@ class Refusal(Struct, kw_only=True):
     code: str
     message: str
     field: str | None = None
-    # Of a command whose fate is not known: sending it again under this id is safe.
+    # Set if the command may or may not have been taken. It is safe to send again under this id.
     command_id: str | None = None
 
 

@@ -1,4 +1,4 @@
-"""A forecast, cut down to what the console draws. Places are percentages of its length."""
+"""A forecast, cut down to what the console draws. Positions are percentages of its span."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -72,7 +72,7 @@ def timeline_of(forecast: Forecast) -> Timeline:
 
 
 def _trouble(runs: list[ForecastRun]) -> str | None:
-    """A wait of under a minute, for a slot or the run before, is ordinary."""
+    """A wait of under a minute for a slot, or for the previous run, does not count."""
     for run in runs:
         if run.error:
             return run.error

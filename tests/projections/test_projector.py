@@ -21,19 +21,21 @@ from support.log import python
 from support.projections import START, Story, dump, projector, publish, random_story
 from support.stack import running, until
 
-# Freezes itself between two rows of a COPY, where none of the server's time-outs applies.
+# Freezes itself in the middle of a COPY, where none of the server's time-outs applies.
 FREEZING = """
 import os, signal, sys
-from ontick.projections import runs
+from asyncpg import Connection
 from ontick.services.cli.main import main
 
-def row(run, row=runs.RunRow.row):
-    if runs.RunRow.row is not row:
-        runs.RunRow.row = row
-        os.kill(os.getpid(), signal.SIGSTOP)
-    return row(run)
+def after_freezing(records):
+    os.kill(os.getpid(), signal.SIGSTOP)
+    yield from records
 
-runs.RunRow.row = row
+def copy(self, table, *, records, real=Connection.copy_records_to_table, **options):
+    Connection.copy_records_to_table = real
+    return real(self, table, records=after_freezing(records), **options)
+
+Connection.copy_records_to_table = copy
 sys.exit(main())
 """
 

@@ -7,19 +7,12 @@ import pytest
 from ontick.events import events as e
 from ontick.events.intake import Tick
 from ontick.projections.why import explain
+from ontick.services.scheduler.core.fault import Fault
 from ontick.services.scheduler.core.output import Output
-from ontick.services.scheduler.core.step import Fault
 from ontick.services.simulator.workers import Behaviour
-from support.projections import START, Story, at, random_story
+from support.projections import START, Story, at, random_story, says
 
 HOURLY = "0 * * * *"
-
-
-def says(answer, cause, *phrases):
-    print(answer.text)
-    assert answer.cause == cause
-    for phrase in phrases:
-        assert phrase in answer.text
 
 
 def run_ids(story):
@@ -258,7 +251,7 @@ async def test_the_cron_was_changed(db, story):
 
 async def test_quarantined(db, story):
     story.put(cron=HOURLY)
-    story.core.suspect(Fault(ValueError("bad sum"), "default", "job"))
+    story.core.quarantine_later(Fault(ValueError("bad sum"), "default", "job"))
     out = Output()
     story.core.handle(Tick(), story.now, out)
     story.journal.add(out)

@@ -23,6 +23,7 @@ START = datetime(2024, 3, 4, 0, 10, tzinfo=UTC)
 KINDS = {
     "task": {"handler": "noop"},
     "report": {"sql": "select 1", "destination": "out"},
+    "pipeline": {},
     "archive": {"source": "s", "source_table": "t", "date_field": "d", "keep_days": 3},
 }
 VERBS = ("pause", *["resume"] * 3, "run", "run", "cancel", "delete", "transfer")
@@ -32,6 +33,12 @@ CRONS = ("*/5 * * * *", "*/20 * * * *", "7 * * * *", "0 */3 * * *", "")
 def at(text, days=0):
     """A time of day on START's date."""
     return datetime.fromisoformat(f"{START.date()}T{text}Z") + timedelta(days=days)
+
+
+def says(answer, cause, *phrases):
+    assert answer.cause == cause, answer.text
+    for phrase in phrases:
+        assert phrase in answer.text, answer.text
 
 
 class Story(World):

@@ -8,6 +8,11 @@ from ontick.services.web.console.job_fields import KINDS
 
 DEMO = Path(__file__).parents[2] / "services/demo/jobs.yaml"
 JOBS = [command["job"] for command in load(DEMO) if command["type"] == "job.put"]
+JOBS += [
+    {"id": "whole", "kind": "pipeline", "steps": ["a", "b"], "time_slice": {"days": 1}},
+    {"id": "tidy", "kind": "query", "sql": "vacuum", "transaction": False, "needs": ["a"]},
+    {"id": "last", "kind": "model", "sql": "select 1", "after_all": ["a", "b"], "back_runs": 2},
+]
 
 
 def submitted(definition, **typed):
@@ -19,6 +24,13 @@ def submitted(definition, **typed):
 
 def test_every_kind_is_offered_and_tried():
     assert {job["kind"] for job in JOBS} == KINDS.keys() == job_form._MODELS.keys()
+
+
+def test_every_field_of_every_kind_is_in_the_form():
+    for kind, model in job_form._MODELS.items():
+        assert {each.name for each in job_form.controls(kind)} == model.model_fields.keys() - {
+            "kind"
+        }
 
 
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job["id"])

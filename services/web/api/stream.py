@@ -58,7 +58,7 @@ class StatusStream(Response):
             task.result()
 
     async def _until_revoked(self) -> None:
-        """Or until the server stops, or the token can no longer be checked."""
+        """Returns when the token is revoked or cannot be checked, or when the server stops."""
         backend = self._backend
         with suppress(Problem):
             while not backend.life.stopping.is_set():
@@ -70,7 +70,7 @@ class StatusStream(Response):
 async def _relay(statuses: AsyncIterator[RunStatus], send: Send) -> None:
     async for status in statuses:
         await _write(send, b"data: %b\n\n" % msgspec.json.encode(status))
-        # In a burst neither side ever waits, and other requests would.
+        # In a burst neither the read nor the write ever blocks, so other requests need a turn.
         await asyncio.sleep(0)
 
 

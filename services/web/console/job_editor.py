@@ -103,7 +103,7 @@ async def _save_job(
     mistakes: Mistakes,
 ) -> Response:
     backend, token = backend_of(request), request.state.token
-    # The agent is written only where it has to be, as someone writing a file would.
+    # The default agent is left out of the definition, unless the definition already named one.
     usual = await _default_agent(backend, token, definition.get("query"))
     if definition.get("agent") == usual and not (job and "agent" in job["definition"]):
         del definition["agent"]

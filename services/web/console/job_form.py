@@ -65,7 +65,7 @@ def carried(old: str, new: str, form: Mapping[str, str]) -> dict[str, str]:
 
 
 def fingerprint(texts: Mapping[str, str]) -> str:
-    """Travels in the form, to tell later which fields were changed."""
+    """A hash of each field's text. It is sent with the form, to tell which were changed."""
     return " ".join(_mark(name, text) for name, text in texts.items())
 
 

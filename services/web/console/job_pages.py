@@ -40,7 +40,7 @@ async def job(
     row = found(await backend.ask(reads.job, org, job_id), "job", job_id)
     asked, mistake = None, ""
     try:
-        # The answers write a time with its zone's name, and people copy one from there.
+        # `why` writes "UTC" after a time, and people paste times from its answers.
         asked = _TIME.validate_python(at.strip().removesuffix("UTC")) if at.strip() else None
     except ValidationError as error:
         mistake = error.errors()[0]["msg"].removeprefix("Value error, ")

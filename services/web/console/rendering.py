@@ -63,7 +63,7 @@ async def render(
 
 
 def redirect(path: str, toast: str = "", *, ok: bool = True) -> Response:
-    """To a path on this server; anything else, which a form could name, goes to the first page."""
+    """Only to a path on this server. A form could name any address, so others go to /jobs."""
     response = RedirectResponse(path if re.fullmatch(r"/\w[!-~]*", path) else "/jobs", 303)
     if toast:
         value = quote(f"{'good' if ok else 'bad'}:{toast[:300]}", safe="")

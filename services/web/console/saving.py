@@ -1,4 +1,4 @@
-"""Sends what a form spells, and finds the field that each mistake belongs to."""
+"""Sends a form's definition, and finds the field that each mistake belongs to."""
 
 from typing import Any
 

@@ -5,7 +5,7 @@ const QUICK_MS = 1000;
 const CALM_MS = 3000;
 // Attributes that are set here in the browser, which the server knows nothing of.
 const OURS = new Set(["open", "aria-busy"]);
-// Raised by every action, so that a slower answer from before it is not shown after it.
+// Every action increases this, so that a slow response to an earlier request is not shown.
 let epoch = 0;
 let timer;
 
