@@ -6,13 +6,16 @@ from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import available_timezones
 
+from msgspec import json
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from .fields import FieldError, Id, Model, Name, OneOrMany, RunDate, Seconds, Sql, Time, Whole
 from .jobs import Job, Steps
 from .times import DAY, INSTANT, parse_time
+from .work import Inputs
 
 MAX_PARALLEL_BACKFILL = 100
+MAX_RUN_PARAMS_BYTES = 16 * 1024
 
 
 def _clock_time(text: str) -> str:
@@ -39,6 +42,12 @@ def _end_of_bare_date(value: Any) -> Any:
         return parse_time(value) + (DAY - INSTANT)
     except ValueError:
         return value
+
+
+def _small_params(params: dict[str, Any]) -> dict[str, Any]:
+    if len(json.encode(params)) > MAX_RUN_PARAMS_BYTES:
+        raise ValueError("a run's parameters are limited to 16 KiB")
+    return params
 
 
 class BuildWindow(Model):
@@ -152,10 +161,12 @@ class RunJob(JobCommand):
     full_refresh: bool = False
     run_date: RunDate | None = None
     run_date_end: RunDate | None = None
+    params: Annotated[dict[str, Any], AfterValidator(_small_params)] | None = None
     steps: Steps | None = None
     # The scheduler keeps no ended run, so a rerun repeats what it needs from the run's record.
     rerun_of: Name | None = None
     historical: bool = False
+    inputs: Inputs | None = None
 
     @model_validator(mode="after")
     def _dates_are_given(self) -> Self:
@@ -163,13 +174,18 @@ class RunJob(JobCommand):
             raise FieldError("run_date", "is required with rerun_of: copy it from that run")
         if self.run_date is None and self.historical:
             raise FieldError("historical", "needs a run_date")
+        if self.inputs and not self.rerun_of:
+            raise FieldError("inputs", "is only for a rerun: give rerun_of, or use params")
         return self
 
 
 def rerun_command(run: Mapping[str, Any]) -> dict[str, Any]:
     """The `job.run` that repeats a run, from its record or its row in the `runs` view."""
     kept = ("job_id", "full_refresh", "run_date", "run_date_end", "historical")
-    return {"type": "job.run", "rerun_of": run["run_id"], **{name: run[name] for name in kept}}
+    command = {"type": "job.run", "rerun_of": run["run_id"], **{name: run[name] for name in kept}}
+    # A run that never started has no inputs on record, and its rerun takes the latest.
+    inputs = (run["inputs"] or {}) if run["started_at"] else None
+    return command | {"params": run["params"], "inputs": inputs}
 
 
 class BackfillJob(JobCommand):

@@ -5,7 +5,7 @@ rename or remove one, or change a default.
 """
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Raw, Struct
 
@@ -21,6 +21,7 @@ from .records import (
     Trigger,
     WaitReason,
 )
+from .work import Inputs
 
 
 class Event(
@@ -205,6 +206,8 @@ class OccurrenceSkipped(Event, frozen=True, tag="job.occurrence_skipped"):
     run_id: str | None = None
     full: bool = False
     parent_run_id: str | None = None
+    # For one that was coalesced: the inputs that it would have had, which go to `run_id`.
+    inputs: Inputs | None = None
 
 
 class AfterAllMarked(Event, frozen=True, tag="job.after_all_marked"):
@@ -292,6 +295,9 @@ class RunCreated(Event, frozen=True, tag="run.created"):
     # The backfill's command, on the runs of a parallel backfill and on the steps of any. Runs that
     # share it may overlap, and they stand in line behind the other runs of their priority.
     backfill_id: str | None = None
+    params: dict[str, Any] | None = None
+    # A step gains more, as the steps that it waits for succeed.
+    inputs: Inputs | None = None
 
 
 class RunJoined(Event, frozen=True, tag="run.joined"):
@@ -340,6 +346,7 @@ class RunStarted(Event, frozen=True, tag="run.started"):
     worker: str | None = None
     # A pipeline's time-out. Other runs get theirs when they are assigned.
     timeout_seconds: int | None = None
+    inputs: Inputs | None = None
 
 
 class RunStaged(Event, frozen=True, tag="run.staged"):
@@ -389,6 +396,9 @@ class RunEnded(Event, frozen=True, tag="run.ended"):
     canceled_by: str | None = None
     duplicate_of: str | None = None
     cutoff: datetime | None = None
+    output: dict[str, Any] | None = None
+    # Given only for the step whose failure its pipeline will report.
+    log_tail: str | None = None
 
 
 # The events that make a new run-status record of an existing run.

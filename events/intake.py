@@ -9,13 +9,13 @@ from pydantic import ValidationError
 
 from .commands import COMMAND_TYPES, UserCommand
 from .fields import ID
+from .json_limits import MAX_DEPTH, has_nul, is_deeper
 from .mistakes import Mistake, mistakes, nearest
 from .records import RejectionCode
 from .work import WORKER_MESSAGE, AnyWorkerMessage, clip
 
 MAX_COMMAND_BYTES = 256 * 1024
 MAX_WORKER_MESSAGE_BYTES = 4 * 1024 * 1024
-MAX_DEPTH = 32
 
 
 class Rejection(Exception):
@@ -147,23 +147,11 @@ def _bounded(value: bytes) -> dict[str, Any]:
     if len(value) > MAX_COMMAND_BYTES:
         raise Rejection("too_large", "a command is limited to 256 KiB")
     body: dict[str, Any] = msgspec.json.decode(value)
-    if value.count(b"{") + value.count(b"[") > MAX_DEPTH and _too_deep(body):
+    if value.count(b"{") + value.count(b"[") > MAX_DEPTH and is_deeper(body, MAX_DEPTH):
         raise Rejection("too_large", f"JSON is limited to {MAX_DEPTH} levels deep")
-    if b"\\u0000" in value and b"\\u0000" in value.replace(b"\\\\", b""):
+    if has_nul(value):
         raise Rejection("invalid", "a command cannot hold the NUL character (\\u0000)")
     return body
-
-
-def _too_deep(body: dict[str, Any]) -> bool:
-    level: list[Any] = [body]
-    for _ in range(MAX_DEPTH):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, dict | list)
-        ]
-    return bool(level)
 
 
 def _command(body: dict[str, Any]) -> UserCommand:

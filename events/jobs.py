@@ -79,6 +79,7 @@ class BaseJob(Model):
     run_date: RunDate | None = None
     run_date_end: RunDate | None = None
     run_on_create: bool | None = None
+    params: dict[str, Any] = Field(default_factory=dict)
 
     @property
     def upstream(self) -> tuple[str, ...]:
@@ -236,7 +237,27 @@ class DatagroupJob(BaseJob):
 class TaskJob(BaseJob):
     kind: Literal["task"]
     handler: Name
-    params: dict[str, Any] = Field(default_factory=dict)
+
+
+class CommandJob(BaseJob):
+    """Runs the program that the worker's settings have under this name."""
+
+    kind: Literal["command"]
+    command: Name
+    # A DuckDB connection whose file the program opens, so that it takes its turn on it.
+    connection: Name | None = None
+
+
+class DbtJob(BaseJob):
+    """Runs dbt on the project that the worker's settings have under this name."""
+
+    kind: Literal["dbt"]
+    project: Name
+    verb: Literal["build", "run", "test", "seed", "snapshot"] = "build"
+    select: Annotated[tuple[Name, ...], OneOrMany] = ()
+    exclude: Annotated[tuple[Name, ...], OneOrMany] = ()
+    # A DuckDB connection whose file dbt opens, so that it takes its turn on it.
+    connection: Name | None = None
 
 
 def _within_step_limit(steps: Any) -> Any:
@@ -280,7 +301,9 @@ Job = Annotated[
     | QualityJob
     | DatagroupJob
     | TaskJob
-    | PipelineJob,
+    | PipelineJob
+    | CommandJob
+    | DbtJob,
     Field(discriminator="kind"),
 ]
 JOB: TypeAdapter[Job] = TypeAdapter(Job)

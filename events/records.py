@@ -16,6 +16,8 @@ Kind = Literal[
     "datagroup",
     "task",
     "pipeline",
+    "command",
+    "dbt",
 ]
 Ended = Literal["succeeded", "failed", "canceled", "skipped"]
 Status = Literal["pending", "queued", "running", "delivery_queued", "delivering", Ended]
@@ -108,6 +110,11 @@ class RunStatus(Struct, kw_only=True, gc=False):
     rerun_of: str | None = None
     # It is a backfill's run, was dated by hand, or is a step or a rerun of such a run.
     historical: bool = False
+    # The parameters that it was given, which are laid over its job's.
+    params: dict[str, Any] | None = None
+    # The outputs of the runs before it, by their jobs' ids. They are fixed when it starts.
+    inputs: dict[str, dict[str, Any]] | None = None
+    output: dict[str, Any] | None = None
 
 
 class Result(Struct, kw_only=True):
@@ -144,6 +151,8 @@ class Notification(Struct, kw_only=True):
     # The owner, if that is an address, and the job's `notify`.
     emails: tuple[str, ...] = ()
     timezone: str = "UTC"
+    # For a failure, the last lines of the log of the run, or of its failed step.
+    log_tail: str | None = None
 
 
 class Skip(Struct, kw_only=True):

@@ -53,6 +53,7 @@ def begin(org: str, event: RunCreated, at: datetime) -> RunStatus:
         pipeline_run_id=event.pipeline_run_id,
         rerun_of=event.rerun_of,
         historical=event.dated_by_hand or event.trigger == "backfill",
+        params=event.params,
     )
 
 
@@ -75,6 +76,7 @@ def advance(run: RunStatus, event: RunChange, at: datetime) -> None:
         run.status = "running"
         run.worker = event.worker
         run.started_at = at
+        run.inputs = event.inputs
         run.error = run.error_code = None
     elif type(event) is RunEnded:
         _end(run, event, at)
@@ -115,6 +117,7 @@ def _end(run: RunStatus, event: RunEnded, at: datetime) -> None:
     run.error = event.error
     run.error_code = event.error_code
     run.canceled_by = event.canceled_by
+    run.output = event.output
     run.duplicate_of = event.duplicate_of
     run.cutoff = event.cutoff or run.cutoff
     _keep_findings(run, event)

@@ -5,22 +5,27 @@ work topic. Both go to the org's partition, so each side sees the other's words 
 """
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct, json
 
+from .json_limits import MAX_DEPTH, has_nul, is_deeper
 from .quality import QualityReport
 
 # The newest version of this protocol. A worker says which it speaks, and is given only work that
-# needs no later one. Version 2 has run dates for every kind, a rule's `severity`, the `freshness`
-# rule and a query's `transaction`, and a worker that speaks it ignores unknown fields of a job.
+# needs no later one. The manual's page on the worker protocol says what each version adds.
 PROTOCOL = 2
 HEARTBEAT_SECONDS = 5
 MAX_SLOTS = 10_000
 MAX_ERROR_BYTES = 8192
+MAX_LOG_TAIL_BYTES = 2048
+MAX_OUTPUT_BYTES = 4096
+MAX_INPUTS_BYTES = 1024 * 1024
 
 # A run's id and the number of one of its attempts.
 Attempt = tuple[str, int]
+# The outputs of earlier runs, by their jobs' ids.
+Inputs = dict[str, dict[str, Any]]
 _Id = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]{1,128}\Z")]
 _Slots = Annotated[int, Meta(ge=0, le=MAX_SLOTS)]
 
@@ -67,6 +72,10 @@ class Update(Struct, omit_defaults=True, gc=False):
     quality: QualityReport | None = None
     # The worker cannot tell whether the attempt's last write took effect.
     in_doubt: bool = False
+    # What a successful handler returned.
+    output: dict[str, Any] | None = None
+    # The last lines that a failed or stopped attempt wrote, for its notification.
+    log_tail: str | None = None
 
 
 class Report(WorkerMessage, tag="worker.report", kw_only=True):
@@ -105,6 +114,9 @@ class Assignment(Struct, omit_defaults=True, kw_only=True, gc=False):
     earlier_row_counts: tuple[tuple[datetime, int], ...] = ()
     # The org's zone, for a report's display.
     timezone: str = "UTC"
+    # The run's own parameters, to lay over the job's.
+    params: dict[str, Any] | None = None
+    inputs: Inputs | None = None
 
 
 class Orders(Struct, kw_only=True):
@@ -136,6 +148,19 @@ class Provision(Struct, kw_only=True):
 AnyWorkerMessage = Join | Heartbeat | Report | Leave
 WORKER_MESSAGE: json.Decoder[AnyWorkerMessage] = json.Decoder(AnyWorkerMessage)
 ORDERS = json.Decoder(Orders)
+
+
+def output_problem(output: dict[str, Any]) -> str | None:
+    """Why a run's output cannot be stored, if it cannot. An output is never cut or altered."""
+    data = json.encode(output)
+    if len(data) > MAX_OUTPUT_BYTES:
+        return f"The output is {len(data):,} bytes, over the 4 KiB limit: give a path, not the data"
+    if has_nul(data):
+        return "The output holds the NUL character, which cannot be stored"
+    # A rerun's command carries it three levels down, and must stay within the limit.
+    if is_deeper(output, MAX_DEPTH - 4):
+        return f"The output is more than {MAX_DEPTH - 4} levels deep"
+    return None
 
 
 def clip(text: str, limit: int = MAX_ERROR_BYTES) -> str:

@@ -51,7 +51,9 @@ def _take(world: World, step: ScenarioStep) -> None:
 def _behaviour(given: Behave) -> Behaviour:
     value = given.value
     text = value if value is None or isinstance(value, str) else json.encode(value).decode()
-    return Behaviour(given.seconds, given.delivery_seconds, given.error, given.row_count, text)
+    return Behaviour(
+        given.seconds, given.delivery_seconds, given.error, given.row_count, text, given.output
+    )
 
 
 def outcome(world: World) -> dict[str, list[Any]]:

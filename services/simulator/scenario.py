@@ -41,6 +41,7 @@ class Behave(Model):
     error: str | None = None
     row_count: Annotated[Whole, Field(ge=0, lt=2**63)] | None = None
     value: Any = None
+    output: dict[str, Any] | None = None
 
 
 class ScenarioStep(Model):

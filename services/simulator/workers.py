@@ -4,6 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import lru_cache
+from typing import Any
 
 from msgspec import Raw, json
 
@@ -19,6 +20,7 @@ class Behaviour:
     error: str | None = None
     row_count: int | None = None
     value: str | None = None
+    output: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +75,10 @@ class VirtualWorker:
             if behaviour.error is not None:
                 return [self._end(work, Update(*attempt, "failed", error=behaviour.error))]
             if _streams(work) is not False:
-                return [self._end(work, Update(*attempt, "succeeded", rows, value=behaviour.value))]
+                done = Update(
+                    *attempt, "succeeded", rows, value=behaviour.value, output=behaviour.output
+                )
+                return [self._end(work, done)]
             updates.append(Update(*attempt, "delivery_queued", rows))
             self.queue_delivery(work)
         if work.status == "delivery_queued" and work in self._delivering:

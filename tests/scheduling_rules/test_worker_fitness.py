@@ -14,7 +14,7 @@ INCREMENTAL = {"refresh": "incremental", "time_column": "day"}
 def test_an_old_worker_gets_no_field_that_only_the_scheduler_needs():
     sim = Sim(workers=())
     old = Puppet(sim, slots=2)
-    sim.put("m", "model", needs="x", after_all="y", time_slice={"days": 1})
+    sim.put("m", "model", needs="x", after_all="y", time_slice={"days": 1}, params={"n": 1})
     sim.put("t", needs="x", time_slice={"days": 1}, params={"needs": 1e20})
     sim.run("m")
     sim.run("t")
@@ -29,6 +29,8 @@ def test_an_old_worker_gets_no_field_that_only_the_scheduler_needs():
         ("query", {"sql": DATED}, {}),
         ("query", {"sql": None, "query": "dated"}, {}),
         ("query", {"transaction": False}, {}),
+        ("report", {"sql": "select ${params.n}", "params": {"n": 1}}, {}),
+        ("task", {}, {"params": {"n": 1}}),
         ("archive", {"condition": "at < ${rd}"}, {}),
         ("report", {"subject": "Sales of ${rd}"}, {}),
         ("quality", {"rules": [{"type": "not_null", "column": "a", "severity": "warn"}]}, {}),

@@ -59,7 +59,10 @@ class Worker:
                 del self.holding[attempt]
             # With no outcome, the worker has simply forgotten the attempt.
             if outcome:
-                self.say(Update(*attempt, outcome, error="boom", value=rng.choice("ab")))
+                output = rng.choice((None, {"n": rng.randrange(3)}))
+                self.say(
+                    Update(*attempt, outcome, error="boom", value=rng.choice("ab"), output=output)
+                )
 
     def beat(self):
         claims = [attempt for attempt, status in self.holding.items() if status == "queued"]

@@ -360,7 +360,8 @@ def has_room(org, worker, wanted):
     replaces_slice = b"incremental" in bytes(job.definition) and (
         record.historical or record.run_date_end
     )
-    if worker.stalled or (replaces_slice and worker.protocol == 1):
+    takes_inputs = record.kind == "task" and wanted.inputs
+    if worker.stalled or ((replaces_slice or takes_inputs) and worker.protocol == 1):
         return False
     busy = [
         run

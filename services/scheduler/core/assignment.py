@@ -7,7 +7,7 @@ from datetime import timedelta
 from ....events import events as e
 from ....events.times import EPOCH
 from ....events.work import Assignment
-from . import admission, archives, elastic, endings, requirements
+from . import admission, archives, elastic, endings, inputs, requirements
 from .agenda import Queue, Wait
 from .context import Context
 from .state import TABLE_KINDS, Job, Run, Worker, WorkerLoad
@@ -88,6 +88,9 @@ def _assign_run(ctx: Context, run: Run, worker: Worker) -> bool:
     if job.validation_error is not None:
         admission.fail_invalid(ctx, run, job)
         return False
+    if problem := inputs.problem(run):
+        endings.fail(ctx, run, problem, "invalid_definition")
+        return False
     policy = job.policy
     window = archives.window_of(policy, record.cutoff)
     ctx.emit(
@@ -112,6 +115,8 @@ def _assignment(ctx: Context, run: Run, job: Job, worker: Worker) -> Assignment:
         historical=record.historical,
         cutoff=record.cutoff,
         timezone=facts.settings.timezone,
+        params=record.params,
+        inputs=run.inputs or None,
     )
     if policy.query is not None:
         query = facts.queries[policy.query]

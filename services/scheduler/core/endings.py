@@ -1,6 +1,7 @@
 """How an attempt ends: success, failure and retry, cancels and time-outs."""
 
 from datetime import timedelta
+from typing import Any
 
 from ....events import events as e
 from ....events.fields import MAX_SECONDS
@@ -21,6 +22,7 @@ def succeed(
     row_count: int | None = None,
     note: str | None = None,
     value: str | None = None,
+    output: dict[str, Any] | None = None,
 ) -> None:
     job, record = ctx.org.job_of(run), run.record
     covers = job is not None and overlap.covers(job.policy, run, full=False)
@@ -28,7 +30,9 @@ def succeed(
         floors.note_covered(ctx, job, False, record.started_at, record.run_id)
         if record.full_refresh:
             floors.note_covered(ctx, job, True, record.started_at, record.run_id)
-    runs.end(ctx, run, e.RunEnded(record.run_id, "succeeded", covers, row_count, note))
+    runs.end(
+        ctx, run, e.RunEnded(record.run_id, "succeeded", covers, row_count, note, output=output)
+    )
     if job is None:
         return
     if covers:
@@ -47,6 +51,7 @@ def fail(
     in_doubt: bool = False,
     row_count: int | None = None,
     note: str | None = None,
+    log_tail: str | None = None,
 ) -> None:
     """`in_doubt`: the attempt may have written something that was never reported."""
     job, record = ctx.org.job_of(run), run.record
@@ -60,12 +65,19 @@ def fail(
         ctx.agenda.pending.offer(run)
         runs.watch(ctx, run)
         return
-    ended = e.RunEnded(record.run_id, "failed", False, row_count, note, error, code)
+    origin = ctx.org.origin_of(run)
+    is_reported = origin is not run and origin.unattended and origin.failed_step is None
+    kept_tail = log_tail if is_reported else None
+    ended = e.RunEnded(
+        record.run_id, "failed", False, row_count, note, error, code, log_tail=kept_tail
+    )
     runs.end(ctx, run, ended)
     if job:
         triggers.withdraw_success(ctx, job.id, record.run_id)
     if job and run.unattended:
-        notifications.failed(ctx, job, record.run_id, error, in_doubt=in_doubt or run.in_doubt)
+        notifications.failed(
+            ctx, job, record.run_id, error, in_doubt=in_doubt or run.in_doubt, log_tail=log_tail
+        )
 
 
 def cancel(ctx: Context, run: Run, actor: str) -> None:
@@ -88,12 +100,19 @@ def request_stop(ctx: Context, run: Run, actor: str | None) -> None:
             cancel(ctx, step, actor or PIPELINE_TIMEOUT)
 
 
-def end_interrupted(ctx: Context, run: Run, *, in_doubt: bool) -> None:
+def end_interrupted(ctx: Context, run: Run, *, in_doubt: bool, log_tail: str | None = None) -> None:
     """A started attempt is over with no outcome of its own: it was stopped, or lost."""
     if run.canceled_by is not None:
         runs.end(ctx, run, e.RunEnded(run.record.run_id, "canceled", canceled_by=run.canceled_by))
     elif run.stop_requested_at is not None:
-        fail(ctx, run, f"Timed out after {run.timeout_seconds} s", "timeout", in_doubt=in_doubt)
+        fail(
+            ctx,
+            run,
+            f"Timed out after {run.timeout_seconds} s",
+            "timeout",
+            in_doubt=in_doubt,
+            log_tail=log_tail,
+        )
     else:
         fail(ctx, run, "Worker lost", "worker_lost", in_doubt=in_doubt)
 

@@ -190,6 +190,8 @@ def _occurrence_skipped(org: Org, event: e.OccurrenceSkipped, at: datetime) -> N
         evolve_runs.raise_floor(org.jobs[event.job_id], event.scheduled_for, event.full)
     if event.reason == "coalesced":
         _absorb(org, event.run_id, event.scheduled_for or at)
+    if event.inputs is not None and event.run_id is not None:
+        org.runs[event.run_id].inputs = event.inputs
 
 
 def _absorb(org: Org, run_id: str | None, time: datetime) -> None:

@@ -37,6 +37,7 @@ def _created(org: Org, event: e.RunCreated, at: datetime) -> RunStatus:
         steps=event.steps,
         waits_for=event.waits_for,
         unfinished_upstream=len(event.waits_for),
+        inputs=event.inputs,
     )
     org.add_run(run)
     if event.trigger == "schedule" and event.scheduled_for:
@@ -154,10 +155,12 @@ def _step_ended(org: Org, step: Run, event: e.RunEnded) -> None:
     done = event.status == "succeeded" or event.duplicate_of is not None
     for dependent in plan.dependents.get(job_id, {}).values():
         dependent.unfinished_upstream -= 1
+        if event.output is not None:
+            dependent.inputs = {**(dependent.inputs or {}), job_id: event.output}
         if not done and dependent.failed_step is None:
             dependent.failed_step = step.failed_step or job_id
     if not done and pipeline.failed_step is None:
-        pipeline.failed_step = job_id
+        pipeline.failed_step, pipeline.step_log_tail = job_id, event.log_tail
         pipeline.step_outcome = (
             f"failed: {event.error}" if event.error else f"was canceled by {event.canceled_by}"
         )
@@ -188,6 +191,8 @@ def _note_success(job: Job, run: Run, covers: bool) -> None:
     # A table's next window is worked out from this, and a run for past dates must not move it.
     if not (record.historical and record.kind in TABLE_KINDS):
         job.last_success_started_at = record.started_at
+    if not record.historical:
+        job.last_output = record.output
     if record.full_refresh:
         job.full_seconds = record.duration_seconds
     else:

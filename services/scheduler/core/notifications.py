@@ -18,7 +18,13 @@ _DOING = {
 
 
 def failed(
-    ctx: Context, job: Job, run_id: str | None, error: str, *, in_doubt: bool = False
+    ctx: Context,
+    job: Job,
+    run_id: str | None,
+    error: str,
+    *,
+    in_doubt: bool = False,
+    log_tail: str | None = None,
 ) -> None:
     """Notifies of an unattended run's failure, unless the job was failing already."""
     if job.failing:
@@ -32,7 +38,7 @@ def failed(
         )
     else:
         message = f"{job.id} failed, and nothing was retired: {error}"
-    _send(ctx, job, "failure", run_id, message)
+    _send(ctx, job, "failure", run_id, message, log_tail)
 
 
 def succeeded(ctx: Context, job: Job, run: Run) -> None:
@@ -60,7 +66,14 @@ def overdue(ctx: Context, job: Job, run: Run) -> None:
     _send(ctx, job, "late", record.run_id, message)
 
 
-def _send(ctx: Context, job: Job, kind: NotificationKind, run_id: str | None, message: str) -> None:
+def _send(
+    ctx: Context,
+    job: Job,
+    kind: NotificationKind,
+    run_id: str | None,
+    message: str,
+    log_tail: str | None = None,
+) -> None:
     facts = ctx.org.facts
     definition = stored.fields_of(job)
     owner = [job.owner] if is_address(job.owner) else []
@@ -76,6 +89,7 @@ def _send(ctx: Context, job: Job, kind: NotificationKind, run_id: str | None, me
         job_name=definition.name or "",
         emails=tuple(dict.fromkeys([*owner, *definition.addresses])),
         timezone=facts.settings.timezone,
+        log_tail=log_tail,
     )
     ctx.emit(e.Notified(notification))
 

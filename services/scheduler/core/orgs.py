@@ -9,7 +9,6 @@ from ....events import commands as c
 from ....events import events as e
 from ....events.definitions import AgentSpec, SavedQuery
 from ....events.intake import Rejection
-from ....events.sql import uses_dates
 from . import admission, elastic, notifications
 from .context import Context
 from .lookup import find_agent, find_query
@@ -70,13 +69,28 @@ def delete_agent(ctx: Context, command: c.DeleteAgent) -> None:
 def put_query(ctx: Context, command: c.PutQuery) -> None:
     query = SavedQuery(**command.query.model_dump())
     before = ctx.org.facts.queries.get(query.id)
+    changed = before and (before.sql, before.connection) != (query.sql, query.connection)
+    if changed:
+        _check_access_of_users(ctx, query.id, command.actor)
     ctx.emit(e.QueryPut(query, command.actor))
-    # Whether the SQL uses the run's dates decides which workers can run it.
-    if before is not None and uses_dates(before.sql) != uses_dates(query.sql):
+    # The placeholders in the SQL decide which workers can run it.
+    if before and changed and "${" in before.sql + query.sql:
         for run in list(ctx.org.runs.values()):
             job = ctx.org.job_of(run)
-            if job and job.policy.query == query.id:
+            if job and job.policy.query == query.id and run.record.run_id in ctx.org.runs:
                 admission.review(ctx, run)
+
+
+def _check_access_of_users(ctx: Context, query_id: str, actor: str) -> None:
+    """Changing a saved query changes every job that uses it, so it needs the same access."""
+    barred = {name for name, agent in ctx.org.facts.agents.items() if not agent.spec.allows(actor)}
+    for job in ctx.org.jobs.values() if barred else ():
+        if job.policy.query == query_id and job.policy.agent in barred:
+            message = (
+                f"{actor} may not use the agent {job.policy.agent!r}, "
+                f"where the job {job.id!r} runs this query"
+            )
+            raise Rejection("forbidden", message, "query.sql")
 
 
 def delete_query(ctx: Context, command: c.DeleteQuery) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from msgspec import json
+
 from ....events import events as e
 from ....events.log import AnyEntry, Decision
 from ....events.records import Notification, Result, RunStatus, Skip
@@ -45,6 +47,8 @@ class Output:
         size = 256 + len(assignment.job) + 40 * len(assignment.earlier_row_counts)
         if assignment.query_sql:
             size += len(assignment.query_sql.encode())
+        if assignment.params or assignment.inputs:
+            size += len(json.encode((assignment.params, assignment.inputs)))
         self.budget -= size // BYTES_PER_EVENT
         self._assigned_bytes += size
         if self._assigned_bytes > MAX_ORDERS_BYTES:

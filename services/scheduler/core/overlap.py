@@ -5,7 +5,7 @@ from datetime import datetime
 from ....events import events as e
 from ....events.definitions import Policy
 from ....events.records import SkipReason, Trigger
-from . import dates, notifications, runs
+from . import dates, inputs, notifications, runs
 from .context import Context
 from .state import Backlog, Job, Run
 
@@ -17,7 +17,7 @@ def covers(policy: Policy, run: Run, *, full: bool) -> bool:
     record = run.record
     if policy.time_slice is not None or policy.missed == "all" or record.historical:
         return False
-    if record.trigger == "step" or record.rerun_of or run.steps:
+    if record.trigger == "step" or record.rerun_of or run.steps or record.params:
         return False
     return record.full_refresh or not full
 
@@ -35,11 +35,12 @@ def fire(
     """Makes a run or records a skip. Returns the run that will do the work, if any."""
     policy = job.policy
     backlog = ctx.org.backlogs.get(job.id)
+    given = inputs.latest(ctx.org, job)
     skip: tuple[SkipReason, str | None] | None = None
     if job.validation_error is not None:
         skip = "invalid_definition", None
     elif backlog is not None:
-        skip = _reason_to_skip(policy, backlog, trigger, full)
+        skip = _reason_to_skip(policy, backlog, trigger, full, given is not None)
     if skip is None:
         return runs.create(
             ctx,
@@ -52,16 +53,25 @@ def fire(
             full_refresh=full,
             unattended=unattended,
             parent_run_id=parent_run_id,
+            inputs=given,
         )
     reason, run_id = skip
-    ctx.emit(e.OccurrenceSkipped(job.id, reason, occurrence, None, run_id, full, parent_run_id))
+    # The run that does its work takes its inputs too, even if that leaves it with none.
+    passed_on = None
+    if reason == "coalesced" and run_id and (given or ctx.org.runs[run_id].inputs):
+        passed_on = given or {}
+    ctx.emit(
+        e.OccurrenceSkipped(
+            job.id, reason, occurrence, None, run_id, full, parent_run_id, passed_on
+        )
+    )
     if job.validation_error is not None and unattended:
         notifications.failed(ctx, job, None, f"invalid definition: {job.validation_error}")
     return run_id if reason == "coalesced" else None
 
 
 def _reason_to_skip(
-    policy: Policy, backlog: Backlog, trigger: Trigger, full: bool
+    policy: Policy, backlog: Backlog, trigger: Trigger, full: bool, has_inputs: bool
 ) -> tuple[SkipReason, str | None] | None:
     if policy.overlap == "skip" and trigger == "schedule":
         for run_id, run in backlog.runs.items():
@@ -71,6 +81,9 @@ def _reason_to_skip(
         for run_id, run in backlog.unattended.items():
             waiting = run.record.status in ("pending", "queued")
             fits = trigger != "cascade" or run.record.trigger == "cascade"
+            if run.worker is not None and (has_inputs or run.inputs):
+                # Its assignment has been sent, with the inputs that it had then.
+                continue
             if waiting and fits and covers(policy, run, full=full):
                 return "coalesced", run_id
     if len(backlog.runs) - len(backlog.admitted) - backlog.backfills_pending >= MAX_PENDING:

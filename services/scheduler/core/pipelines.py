@@ -5,13 +5,18 @@ cost does not depend on the size of the pipeline, and a failure travels down a c
 in rounds, with no recursion.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import json
+
 from ....events import events as e
 from ....events import graph
 from ....events.work import clip
-from . import endings, runs
+from . import endings, inputs, runs
 from .agenda import Wait
 from .context import Context
-from .state import Job, Run
+from .state import Job, Org, Run
 
 # A step that waits for more than this many others does not list them in its wait message.
 MOST_NAMED = 3
@@ -19,18 +24,20 @@ MOST_NAMED = 3
 
 def start(ctx: Context, pipeline: Run, job: Job) -> None:
     """Fixes the plan, and creates a run for each step."""
-    jobs = ctx.org.jobs
-    ctx.emit(e.RunStarted(pipeline.record.run_id, timeout_seconds=job.policy.timeout_seconds))
+    org, policy = ctx.org, job.policy
+    ctx.emit(e.RunStarted(pipeline.record.run_id, None, policy.timeout_seconds, pipeline.inputs))
     runs.watch(ctx, pipeline)
+    params = inputs.step_params(pipeline, job)
     try:
-        plan = graph.plan(
-            pipeline.steps or job.policy.steps,
-            lambda job_id: jobs[job_id].policy.upstream if job_id in jobs else (),
-        )
+        whole = _plan(org, policy.steps, params)
+        plan = _plan(org, pipeline.steps, params) if pipeline.steps else whole
     except graph.PlanTooLarge as limit:
         endings.fail(ctx, pipeline, f"Invalid definition: {limit}", "invalid_definition")
         return
-    steps = [runs.create_step(ctx, pipeline, *entry) for entry in plan.items()]
+    steps = []
+    for job_id, waits_for in plan.items():
+        given = inputs.of_step(org, pipeline, job_id, whole.get(job_id, waits_for))
+        steps.append(runs.create_step(ctx, pipeline, job_id, waits_for, params, given))
     for step in steps:
         if step.orphan:
             error = f"There is no job {step.record.job_id!r}"
@@ -39,6 +46,15 @@ def start(ctx: Context, pipeline: Run, job: Job) -> None:
             _publish_wait(ctx, step)
         else:
             runs.offer(ctx, step)
+
+
+def _plan(
+    org: Org, steps: tuple[str, ...], params: dict[str, Any] | None
+) -> Mapping[str, tuple[str, ...]]:
+    if len(steps) * len(json.encode(params)) > inputs.MAX_STEP_PARAMS_BYTES:
+        raise graph.PlanTooLarge("a pipeline's parameters, times its steps, are limited to 4 MiB")
+    jobs = org.jobs
+    return graph.plan(steps, lambda each: jobs[each].policy.upstream if each in jobs else ())
 
 
 def advance(ctx: Context, limit: float) -> None:
@@ -80,4 +96,4 @@ def _end_if_done(ctx: Context, pipeline: Run) -> None:
         endings.end_interrupted(ctx, pipeline, in_doubt=False)
     else:
         error = f"Step {pipeline.failed_step} {pipeline.step_outcome}"
-        endings.fail(ctx, pipeline, clip(error), "step_failed")
+        endings.fail(ctx, pipeline, clip(error), "step_failed", log_tail=pipeline.step_log_tail)

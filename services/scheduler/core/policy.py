@@ -43,7 +43,7 @@ def policy_of(job: kinds.Job, agent: str) -> Policy:
 
 def _of_kind(job: kinds.Job) -> dict[str, Any]:
     match job:
-        case kinds.TaskJob() | kinds.QualityJob():
+        case kinds.TaskJob() | kinds.QualityJob() | kinds.CommandJob() | kinds.DbtJob():
             return {}
         case kinds.PipelineJob():
             return {"steps": job.steps}
@@ -76,15 +76,24 @@ def _of_table(job: kinds.RefreshedJob | kinds.GraphJob, *fields: str) -> dict[st
 
 
 def _uses_dates(job: kinds.BaseJob) -> bool:
-    texts = (getattr(job, name, None) for name in ("sql", "nodes_sql", "edges_sql", "condition"))
-    return any(text and "${" in text and uses_dates(text) for text in texts)
+    return any(map(uses_dates, _with_placeholders(job)))
+
+
+def _with_placeholders(job: kinds.BaseJob) -> list[str]:
+    """Those of the job's SQL texts, and its subject, that may hold a placeholder."""
+    fields = ("sql", "nodes_sql", "edges_sql", "condition", "subject")
+    parts = (job, *getattr(job, "rules", ()))
+    texts = (getattr(part, name, None) for part in parts for name in fields)
+    return [text for text in texts if text and "${" in text]
 
 
 def _protocol(job: kinds.Job) -> int:
     """The oldest version of the worker protocol in which the definition means what it says."""
     match job:
         case kinds.TaskJob():
-            is_new = False
+            return 1
+        case kinds.CommandJob() | kinds.DbtJob():
+            return 2
         case kinds.QualityJob():
             is_new = any(
                 rule.type == "freshness" or "severity" in rule.model_fields_set
@@ -94,7 +103,7 @@ def _protocol(job: kinds.Job) -> int:
             is_new = DATE_PLACEHOLDER.search(job.subject or "") is not None
         case _:
             is_new = "transaction" in job.model_fields_set or _uses_dates(job)
-    return 2 if is_new else 1
+    return 2 if is_new or any("${params." in text for text in _with_placeholders(job)) else 1
 
 
 def check_crons(policy: Policy, existing: Job | None, *, legacy: bool) -> None:

@@ -9,7 +9,7 @@ from ....events.fields import FieldError
 from ....events.intake import Rejection
 from ....events.jobs import MAX_BACK_RUNS, check_run_dates
 from ....events.times import INSTANT, format_time
-from . import dates, endings, floors, runs
+from . import dates, endings, floors, inputs, runs
 from .context import Context
 from .lookup import check_access, find_job
 from .state import Job
@@ -26,6 +26,10 @@ def run(ctx: Context, command: c.RunJob) -> None:
     except FieldError as error:
         raise Rejection("invalid", f"{error.field}: {error}", error.field) from None
     _check_valid(job)
+    historical = command.historical if is_rerun else start is not None
+    given = command.inputs
+    if given is None and not historical:
+        given = inputs.latest(ctx.org, job)
     runs.create(
         ctx,
         job,
@@ -33,9 +37,11 @@ def run(ctx: Context, command: c.RunJob) -> None:
         (start, end) if start and end else dates.at_creation(policy, ctx.now, start),
         run_as=command.actor,
         full_refresh=command.full_refresh,
-        dated_by_hand=command.historical if is_rerun else start is not None,
+        dated_by_hand=historical,
         steps=_chosen_steps(job, command.steps),
         rerun_of=command.rerun_of,
+        params=command.params or None,
+        inputs=given or None,
     )
 
 

@@ -20,16 +20,20 @@ KINDS_DATED_IN_PROTOCOL_1 = ("quality", "report", "task")
 def of_run(org: Org, job: Job, run: Run) -> Requirements:
     policy, record = job.policy, run.record
     protocol = policy.protocol
-    if policy.kind in ("dataset", "model"):
+    if policy.kind == "task" and (record.params or run.inputs):
+        protocol = max(protocol, 2)
+    elif policy.kind in ("dataset", "model"):
         has_slice = record.historical or record.run_date_end is not None
         if has_slice and stored.fields_of(job).refresh != "full":
             protocol = max(protocol, 2)
-    elif policy.kind == "query" and policy.query and _dated(org.facts.queries[policy.query].sql):
-        protocol = max(protocol, 2)
+    elif policy.query is not None:
+        sql = org.facts.queries[policy.query].sql
+        if "${params." in sql or (policy.kind == "query" and _uses_dates(sql)):
+            protocol = max(protocol, 2)
     return Requirements(policy.renders, protocol) if policy.renders or protocol > 1 else _USUAL
 
 
-_dated = lru_cache(maxsize=256)(uses_dates)
+_uses_dates = lru_cache(maxsize=256)(uses_dates)
 
 
 def can_ever_run(worker: Worker, needed: Requirements) -> bool:
@@ -42,6 +46,9 @@ def definition_for(worker: Worker, job: Job) -> Raw:
     if worker.protocol > 1:
         return job.definition
     dated = job.policy.kind in KINDS_DATED_IN_PROTOCOL_1
-    left_out = _NOT_FOR_PROTOCOL_1 if dated else _NOT_FOR_PROTOCOL_1 + _DATE_FIELDS
+    left_out: tuple[str, ...] = _NOT_FOR_PROTOCOL_1 if dated else _NOT_FOR_PROTOCOL_1 + _DATE_FIELDS
+    if job.policy.kind != "task":
+        # A job whose SQL uses its parameters is not given to this worker at all.
+        left_out += ("params",)
     fields = json.decode(job.definition, type=dict[str, Raw])
     return Raw(json.encode({name: each for name, each in fields.items() if name not in left_out}))

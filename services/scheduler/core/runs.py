@@ -2,10 +2,12 @@
 
 from datetime import datetime, timedelta
 from itertools import islice
+from typing import Any
 
 from ....events import events as e
 from ....events.records import Trigger
 from ....events.times import FOREVER
+from ....events.work import Inputs
 from . import archives
 from .agenda import Wait
 from .context import Context
@@ -31,6 +33,8 @@ def create(
     steps: tuple[str, ...] = (),
     rerun_of: str | None = None,
     parallel: int = 1,
+    params: dict[str, Any] | None = None,
+    inputs: Inputs | None = None,
 ) -> str:
     org, policy = ctx.org, job.policy
     run_id = _new_id(ctx)
@@ -59,6 +63,8 @@ def create(
             rerun_of=rerun_of,
             parallel=parallel,
             backfill_id=backfill_id,
+            params=params,
+            inputs=inputs,
         )
     )
     if ctx.command_id is not None:
@@ -75,7 +81,14 @@ def create(
     return run_id
 
 
-def create_step(ctx: Context, pipeline: Run, job_id: str, waits_for: tuple[str, ...]) -> Run:
+def create_step(
+    ctx: Context,
+    pipeline: Run,
+    job_id: str,
+    waits_for: tuple[str, ...],
+    params: dict[str, Any] | None,
+    inputs: Inputs | None,
+) -> Run:
     """A step runs as its pipeline does, so nobody gains an agent by naming another's job."""
     run_id, of = _new_id(ctx), pipeline.record
     job = ctx.org.jobs.get(job_id)
@@ -99,6 +112,8 @@ def create_step(ctx: Context, pipeline: Run, job_id: str, waits_for: tuple[str, 
             pipeline_run_id=of.run_id,
             waits_for=waits_for,
             backfill_id=(of.command_id or of.run_id) if of.trigger == "backfill" else None,
+            params=params,
+            inputs=inputs,
         )
     )
     return ctx.org.runs[run_id]

@@ -1,18 +1,19 @@
 """What the events add up to for one org. Only `evolve` changes it.
 
-Snapshots hold these structs as arrays, so a new field goes last, with a default. A job's fields
-are all immutable values, so that a shallow copy of it is a whole one.
+Snapshots hold these structs as arrays, so a new field goes last, with a default. The values in a
+job's or a run's fields are replaced and never changed in place, so a shallow copy is a whole one.
 """
 
 from collections import deque
 from datetime import datetime
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Raw, Struct, field
 
 from ....events.definitions import AgentSpec, OrgSettings, Policy, SavedQuery
 from ....events.records import RejectionCode, RunStatus
+from ....events.work import Inputs
 
 # Backfill and initial runs take turns to join the line, so that they do not flood it.
 SERIAL = ("backfill", "initial")
@@ -49,6 +50,8 @@ class Job(Struct, array_like=True, gc=False):
     row_counts: tuple[tuple[datetime, int], ...] = ()
     # The jobs in `after_all` that have had a success since it last fired.
     after_all_succeeded: tuple[str, ...] = ()
+    # The output of its last live success.
+    last_output: dict[str, Any] | None = None
 
     @property
     def live(self) -> bool:
@@ -95,6 +98,8 @@ class Run(Struct, array_like=True, gc=False):
     failed_step: str | None = None
     # For a pipeline, what became of that step, in words that follow its name.
     step_outcome: str | None = None
+    step_log_tail: str | None = None
+    inputs: Inputs | None = None
 
 
 class Agent(Struct, array_like=True):

@@ -3,6 +3,8 @@
 What is stored was accepted once, perhaps by a later release, so it is never validated again.
 """
 
+from typing import Any
+
 from msgspec import Struct, json
 
 from .state import Job
@@ -12,6 +14,7 @@ class StoredFields(Struct, frozen=True):
     name: str | None = None
     notify: str | list[str] | None = None
     refresh: str = "full"
+    params: dict[str, Any] = {}
 
     @property
     def addresses(self) -> list[str]:

@@ -5,7 +5,17 @@ from typing import Literal
 
 from ....events import events as e
 from ....events.times import EPOCH, FOREVER
-from ....events.work import AnyWorkerMessage, Attempt, Heartbeat, Join, Leave, Update, clip
+from ....events.work import (
+    MAX_LOG_TAIL_BYTES,
+    AnyWorkerMessage,
+    Attempt,
+    Heartbeat,
+    Join,
+    Leave,
+    Update,
+    clip,
+    output_problem,
+)
 from . import admission, elastic, endings, runs
 from .assignment import HEARTBEAT_TIMEOUT
 from .context import Context
@@ -158,7 +168,7 @@ def _claim(ctx: Context, load: WorkerLoad, claims: list[Attempt]) -> None:
     for claim in claims:
         run = _held(ctx, load, *claim)
         if run is not None and run.record.status == "queued":
-            ctx.emit(e.RunStarted(claim[0], worker.id))
+            ctx.emit(e.RunStarted(claim[0], worker.id, None, run.inputs or None))
             granted.append(claim)
             if run.timeout_seconds is not None:
                 runs.watch(ctx, run)
@@ -183,8 +193,16 @@ def _update(ctx: Context, load: WorkerLoad, update: Update) -> None:
         ctx.emit(
             e.QualityMeasured(record.job_id, record.run_id, record.attempt, *dates, update.quality)
         )
-    if status == "succeeded":
-        endings.succeed(ctx, run, update.row_count, note, update.value and clip(update.value))
+    log_tail = update.log_tail and clip(update.log_tail, MAX_LOG_TAIL_BYTES)
+    if (
+        status == "succeeded"
+        and update.output is not None
+        and (error := output_problem(update.output))
+    ):
+        endings.fail(ctx, run, error, "execution")
+    elif status == "succeeded":
+        value = update.value and clip(update.value)
+        endings.succeed(ctx, run, update.row_count, note, value, update.output)
     elif status == "failed":
         error = clip(update.error or "Failed, with no reason given")
         endings.fail(
@@ -195,9 +213,10 @@ def _update(ctx: Context, load: WorkerLoad, update: Update) -> None:
             in_doubt=update.in_doubt,
             row_count=update.row_count,
             note=note,
+            log_tail=log_tail,
         )
     elif status == "stopped":
-        endings.end_interrupted(ctx, run, in_doubt=update.in_doubt)
+        endings.end_interrupted(ctx, run, in_doubt=update.in_doubt, log_tail=log_tail)
     elif record.status not in (status, "delivering"):
         runs.release(ctx, run)
         ctx.emit(e.RunStaged(record.run_id, status, update.row_count, note))
