@@ -1,7 +1,6 @@
 """The commands that users send."""
 
 import re
-from collections.abc import Mapping
 from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import available_timezones
@@ -177,15 +176,6 @@ class RunJob(JobCommand):
         if self.inputs and not self.rerun_of:
             raise FieldError("inputs", "is only for a rerun: give rerun_of, or use params")
         return self
-
-
-def rerun_command(run: Mapping[str, Any]) -> dict[str, Any]:
-    """The `job.run` that repeats a run, from its record or its row in the `runs` view."""
-    kept = ("job_id", "full_refresh", "run_date", "run_date_end", "historical")
-    command = {"type": "job.run", "rerun_of": run["run_id"], **{name: run[name] for name in kept}}
-    # A run that never started has no inputs on record, and its rerun takes the latest.
-    inputs = (run["inputs"] or {}) if run["started_at"] else None
-    return command | {"params": run["params"], "inputs": inputs}
 
 
 class BackfillJob(JobCommand):

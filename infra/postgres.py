@@ -115,6 +115,9 @@ async def _set_up_session(connection: Connection) -> None:
         encoder=lambda value: _JSONB_VERSION + json.encode(value),
         decoder=lambda data: json.decode(data[1:]),
     )
+    await connection.set_type_codec(
+        "json", schema="pg_catalog", format="binary", encoder=json.encode, decoder=json.decode
+    )
 
 
 async def cache_encoded_times(connection: Connection) -> None:

@@ -3,7 +3,8 @@ SELECT org, job_id, kind, run_id, agent, worker, seq, updated_at, status, label,
     run_as, command_id, parent_run_id, canceled_by, full_refresh, scheduled_for, run_date,
     run_date_end, cutoff, wait_reason, wait_message, resumes_at, created_at, started_at,
     delivery_queued_at, delivery_started_at, finished_at, duration_seconds, row_count, note,
-    duplicate_of, error, error_code, ordinal, pipeline_run_id, rerun_of, historical, waits_for
+    duplicate_of, error, error_code, ordinal, pipeline_run_id, rerun_of, historical, waits_for,
+    params, inputs, output
 FROM ontick_data.runs;
 
 -- org and job_id come from `jobs`, so that a WHERE on them picks the job before any run is read.
@@ -12,7 +13,8 @@ SELECT j.org, j.job_id, position, r.kind, run_id, r.agent, worker, seq, r.update
     attempt, trigger, run_as, command_id, parent_run_id, canceled_by, full_refresh, scheduled_for,
     run_date, run_date_end, cutoff, wait_reason, wait_message, resumes_at, r.created_at, started_at,
     delivery_queued_at, delivery_started_at, finished_at, duration_seconds, row_count, note,
-    duplicate_of, error, error_code, r.ordinal, pipeline_run_id, rerun_of, historical, waits_for
+    duplicate_of, error, error_code, r.ordinal, pipeline_run_id, rerun_of, historical, waits_for,
+    params, inputs, output
 FROM ontick_data.jobs j
 CROSS JOIN LATERAL (
     SELECT row_number() OVER (ORDER BY latest.ordinal DESC) AS position, latest.*
@@ -32,7 +34,8 @@ SELECT org,
     run_as, command_id, parent_run_id, canceled_by, full_refresh, scheduled_for, run_date,
     run_date_end, cutoff, wait_reason, wait_message, resumes_at, created_at, started_at,
     delivery_queued_at, delivery_started_at, finished_at, duration_seconds, row_count, note,
-    duplicate_of, error, error_code, ordinal, pipeline_run_id, rerun_of, historical, waits_for
+    duplicate_of, error, error_code, ordinal, pipeline_run_id, rerun_of, historical, waits_for,
+    params, inputs, output
 FROM ontick_data.open_runs
 ORDER BY org, priority DESC, place, ordinal;
 

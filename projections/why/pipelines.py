@@ -1,6 +1,7 @@
 """What a pipeline's run, or one of its steps, is waiting for, and what failed."""
 
 from ...events.records import ENDED
+from ...events.reruns import is_done
 from .. import reads
 from ..reads import Row
 from . import run_words
@@ -24,7 +25,7 @@ async def details(facts: JobFacts, run: Row) -> list[str]:
 def _of_pipeline(run: Row, steps: list[Row]) -> list[str]:
     if not steps:
         return []
-    done = sum(map(_is_done, steps))
+    done = sum(map(is_done, steps))
     lines = [f"{done:,} of its {len(steps):,} {'steps' if steps[1:] else 'step'} succeeded."]
     if run["status"] == "canceled":
         return lines
@@ -47,7 +48,7 @@ def _of_step(run: Row, pipeline: Row, steps: dict[str, Row]) -> list[str]:
     elif run["error_code"] == "upstream_failed":
         earlier = _unsuccessful_before(run, steps)
         lines += _described([step for step in earlier.values() if _is_own_failure(step)])
-    if pipeline["status"] == "failed" and not _is_done(run):
+    if pipeline["status"] == "failed" and not is_done(run):
         lines.append(_rerun_advice(pipeline))
     return lines
 
@@ -58,19 +59,14 @@ def _unsuccessful_before(run: Row, steps: dict[str, Row]) -> dict[str, Row]:
     unvisited = list(run["waits_for"])
     while unvisited:
         job_id = unvisited.pop()
-        if job_id not in found and job_id in steps and not _is_done(steps[job_id]):
+        if job_id not in found and job_id in steps and not is_done(steps[job_id]):
             found.add(job_id)
             unvisited += steps[job_id]["waits_for"]
     return {job_id: step for job_id, step in steps.items() if job_id in found}
 
 
-def _is_done(step: Row) -> bool:
-    """An archive that another run has covered counts as a success."""
-    return step["status"] == "succeeded" or step["duplicate_of"] is not None
-
-
 def _is_own_failure(step: Row) -> bool:
-    unsuccessful = step["status"] in ENDED and not _is_done(step)
+    unsuccessful = step["status"] in ENDED and not is_done(step)
     return unsuccessful and step["error_code"] != "upstream_failed"
 
 

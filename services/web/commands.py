@@ -6,8 +6,9 @@ import secrets
 from contextlib import suppress
 from typing import Any
 
-from ...events.commands import COMMAND_TYPES, rerun_command
+from ...events.commands import COMMAND_TYPES
 from ...events.records import Result
+from ...events.reruns import rerun_command
 from ...infra.errors import Unreachable
 from ...projections import reads
 from ..client import NoAnswer

@@ -3,7 +3,7 @@
 import pytest
 from msgspec import structs
 
-from ontick.events.commands import rerun_command
+from ontick.events.reruns import finish_command, rerun_command
 from ontick.events.work import PROTOCOL
 from support.sim import Puppet, Sim
 
@@ -101,7 +101,9 @@ def test_the_failed_part_of_a_pipeline_gets_the_first_runs_outputs_and_no_later_
     for name in ("a", "quiet"):
         sim.takes(name, 0, output={"n": 2})
         sim.run(name)
-    rerun(sim, 0, steps=["b"], inputs={"a": {"n": 1}})
+    run, *steps = (structs.asdict(each) | {"waits_for": ()} for each in sim.journal.runs[:4])
+    steps[-1]["waits_for"] = "a", "quiet"
+    assert sim.send(finish_command(run, steps)).ok
     assert handed(sim, "inputs", "b") == [{"a": {"n": 1}}] * 2
 
 

@@ -4,7 +4,7 @@ import pytest
 from msgspec import structs
 
 from ontick.events import graph
-from ontick.events.commands import rerun_command
+from ontick.events.reruns import rerun_command
 from support.sim import Sim
 
 NIGHTLY = "0 2 * * *"

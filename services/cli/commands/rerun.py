@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from ....events.records import ENDED
+from ....events.reruns import finish_command, is_done, rerun_command
 from ....infra.errors import OntickError
 from ..options import add_starting, settings_of
 
@@ -22,7 +23,6 @@ def run(args: Namespace) -> int:
 
 
 async def _rerun(args: Namespace) -> int:
-    from ....events.commands import rerun_command
     from ....projections import reads
     from ..reading import fresh_database
     from ..sending import start_runs
@@ -38,11 +38,12 @@ async def _rerun(args: Namespace) -> int:
         command = rerun_command(earlier)
         if args.failed:
             steps = await reads.steps(connection, settings.org, args.run_id)
-            command |= _unsuccessful_part(earlier, steps)
+            _check_can_be_finished(earlier, steps)
+            command = finish_command(earlier, steps)
     return await start_runs(args, settings, command)
 
 
-def _unsuccessful_part(run: dict[str, Any], steps: list[dict[str, Any]]) -> dict[str, Any]:
+def _check_can_be_finished(run: dict[str, Any], steps: list[dict[str, Any]]) -> None:
     name = f"run {run['run_id']}"
     if pipeline_run := run["pipeline_run_id"]:
         raise OntickError(
@@ -50,12 +51,5 @@ def _unsuccessful_part(run: dict[str, Any], steps: list[dict[str, Any]]) -> dict
         )
     if run["status"] not in ENDED:
         raise OntickError(f"{name} has not ended: it is {run['status']}")
-    left = [step["job_id"] for step in steps if not _is_done(step)]
-    if _is_done(run) or (steps and not left):
+    if is_done(run) or (steps and all(map(is_done, steps))):
         raise OntickError(f"nothing in {name} failed; without --failed, all of it runs again")
-    # A run with no steps is not a pipeline's, or ended before it started. It is repeated whole.
-    return {"steps": left} if left else {}
-
-
-def _is_done(run: dict[str, Any]) -> bool:
-    return run["status"] == "succeeded" or run["duplicate_of"] is not None

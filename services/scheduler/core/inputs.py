@@ -28,9 +28,10 @@ def latest(org: Org, job: Job) -> Inputs | None:
 
 def of_step(org: Org, pipeline: Run, job_id: str, before: tuple[str, ...]) -> Inputs | None:
     """What a step starts with. `before` is the steps that it would wait for in a whole run."""
-    job, given = org.jobs.get(job_id), pipeline.inputs or {}
+    job = org.jobs.get(job_id)
     if job is None:
         return None
+    given = pipeline.inputs or {}
     found = {each: given[each] for each in (*before, *job.policy.upstream) if each in given}
     if not pipeline.record.historical:
         # Where a step of this run, or of the run that it repeats, gave nothing, the output of some

@@ -30,6 +30,11 @@ def run(ctx: Context, command: c.RunJob) -> None:
     given = command.inputs
     if given is None and not historical:
         given = inputs.latest(ctx.org, job)
+    steps = _chosen_steps(job, command.steps)
+    if given:
+        # A step that runs again gives a new output, or none.
+        again = set(steps or policy.steps)
+        given = {job_id: output for job_id, output in given.items() if job_id not in again}
     runs.create(
         ctx,
         job,
@@ -38,7 +43,7 @@ def run(ctx: Context, command: c.RunJob) -> None:
         run_as=command.actor,
         full_refresh=command.full_refresh,
         dated_by_hand=historical,
-        steps=_chosen_steps(job, command.steps),
+        steps=steps,
         rerun_of=command.rerun_of,
         params=command.params or None,
         inputs=given or None,

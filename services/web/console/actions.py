@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from fastapi import APIRouter, Response
 
-from ....events.commands import rerun_command
 from ....events.records import Result
+from ....events.reruns import rerun_command
 from ....projections import reads
 from .. import commands
 from ..backend import Backend, Caller, Served, found
