@@ -1,19 +1,31 @@
-# ontick apply jobs.yaml
+# Each file in models/ is a model too, and `ontick apply` finds their order from their SQL.
+vars:
+  min_visitors: 10
+
+models:
+  - folder: models
+
 jobs:
-  - id: visits
-    kind: model
-    published: true
-    cron: "0 * * * *"
-    sql: select current_date - n::int as day, 100 + n * 7 % 40 as visitors from range(14) as t(n)
+  - id: visitors-check
+    kind: quality
+    sql: select * from daily_visitors
+    rules:
+      - {type: unique, column: day}
+      - {type: range, column: visitors, min: "${vars.min_visitors}"}
 
   - id: visits-report
     kind: report
-    after_any: [visits]
+    needs: [visitors-check]
     destination: reports
-    sql: select * from visits order by day
+    sql: select * from daily_visitors join daily_pages using (day) order by day
 
   - id: hello
     kind: task
     handler: greet
     params: {name: world}
-    cron: "* * * * *"
+    needs: [visits-report]
+
+  - id: hourly
+    kind: pipeline
+    cron: "0 * * * *"
+    steps: [+hello]  # hello, with all that it needs

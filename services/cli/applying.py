@@ -44,7 +44,13 @@ async def apply(args: Namespace, settings: Settings, project: Project) -> int:
         kept = {key: row for key, row in (stored or {}).items() if key not in deleted}
         linked = link(project.items, kept)
         refuse([*linked.mistakes, *(conflicts(linked.items, stored, pruned) if stored else ())])
-        found = review(project, linked, stored and kept, worker_settings(args, settings))
+    try:
+        configured = worker_settings(args, settings)
+    except OntickError as error:
+        # The file is the workers', and saving does not need it.
+        warn(f"warning: {error}")
+        configured = settings
+    found = review(project, linked, stored and kept, configured)
     for message in messages([*found.faults, *found.warnings]):
         warn(f"warning: {message}")
     changes = plan(linked.items, stored, pruned)

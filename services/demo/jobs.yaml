@@ -1,9 +1,22 @@
 # The demo's jobs, one or more of each kind. `ontick apply` reads files like this one.
+
+# Each .sql file there is a model, with no YAML of its own unless a job names it in `sql_file`.
+models:
+  - folder: models
+
 queries:
   - id: recent-orders
     sql: select * from orders where placed_at > now() - interval 1 day
 
 jobs:
+  - id: nightly
+    name: Build, check and report
+    kind: pipeline
+    cron: "0 2 * * *"
+    time_slice: {days: 1}
+    # The + brings in all that the report needs, which `apply` works out from the SQL.
+    steps: [+best-sellers-report, daily-revenue, who-buys-what]
+
   - id: recent-orders
     name: Orders of the last day
     kind: query
@@ -28,12 +41,22 @@ jobs:
     refresh: incremental
     time_column: placed_at
     full_cron: "15 3 * * sun"
-    sql: |
-      select o.id, o.placed_at, o.customer_id, c.country, p.name as product, p.category,
-             o.quantity * p.price as amount
-      from orders o
-      join customers c on c.id = o.customer_id
-      join products p on p.id = o.product_id
+    sql_file: models/sales.sql
+
+  - id: sales-check
+    name: Sales are sound
+    kind: quality
+    sql: select * from sales
+    rules:
+      - {type: unique, column: id}
+      - {type: range, column: amount, min: 0}
+
+  - id: best-sellers-report
+    name: Best sellers
+    kind: report
+    needs: [sales-check]
+    destination: reports
+    sql: select * from best_sellers order by revenue desc
 
   - id: daily-revenue
     name: Revenue by day

@@ -23,7 +23,9 @@ _QUOTE_OR_COMMENT = re.compile(
 
 def folded_comments(item: Item) -> Iterator[Finding]:
     """A mistake for each piece of the item's SQL in which a comment has swallowed later lines."""
-    texts: dict[Steps, Any] = {(field,): item.body.get(field) for field in _SQL_FIELDS}
+    texts: dict[Steps, Any] = {
+        (name,): item.body[name] for name in _SQL_FIELDS if name in item.body
+    }
     texts |= {("rules", index, "sql"): rule.get("sql") for index, rule in _rules(item.body)}
     for path, sql in texts.items():
         if line := folded_comment_line(item.document, (*item.path, *path), sql):

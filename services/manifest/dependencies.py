@@ -50,7 +50,7 @@ def link(items: list[Item], stored: Stored) -> Linked:
 
 def references(job: Job) -> Iterator[tuple[str, str]]:
     """Each field that names another job, with that job's id."""
-    yield from ((field_name, name) for name, field_name in upstream_of(job).items())
+    yield from ((field_name, name) for name, field_name in upstream_of(vars(job)).items())
     yield from (("steps", name) for name in (job.steps if isinstance(job, PipelineJob) else ()))
 
 
@@ -75,7 +75,9 @@ class _OrgLinker:
                         id=name, sql=row["sql"], connection=row["connection"]
                     )
         self._upstream: Edges = {
-            name: [*upstream] for name, job in self.jobs.items() if (upstream := job.upstream)
+            name: [*upstream]
+            for name, job in self.jobs.items()
+            if (upstream := upstream_of(vars(job)))
         }
         self._steps: Edges = {
             name: [*job.steps] for name, job in self.jobs.items() if isinstance(job, PipelineJob)
@@ -132,7 +134,8 @@ class _OrgLinker:
 
     def _break_cycles(self) -> None:
         """A pipeline starts before its steps and ends after them, and neither may make a cycle."""
-        for edges in (self._with_pipelines_after_steps, self._with_steps_after_pipelines):
+        graphs = (self._with_pipelines_after_steps, self._with_steps_after_pipelines)
+        for edges in graphs if self._steps else graphs[:1]:
             while len(self._result.cycles) <= MAX_FINDINGS_SHOWN:
                 try:
                     TopologicalSorter(edges()).prepare()

@@ -35,7 +35,7 @@ class TableIndex:
         found: dict[str, Read] = {}
         if not self._writers:
             return found
-        texts, connection = dict(sql_of(job)), getattr(job, "connection", None)
+        texts, connection = dict(sql_of(job)), vars(job).get("connection")
         if isinstance(job, SavedOrInline) and (query := self._queries.get(job.query or "")):
             texts["query",], connection = query.sql, connection or query.connection
         for path, sql in texts.items():
@@ -51,7 +51,7 @@ class TableIndex:
 def sql_of(job: Job) -> Iterator[tuple[Steps, str]]:
     """Each piece of the job's own SQL as a statement, with the path of its field."""
     for field in ("sql", "nodes_sql", "edges_sql"):
-        if (sql := getattr(job, field, None)) is not None:
+        if (sql := vars(job).get(field)) is not None:
             yield (field,), sql
     for index, rule in enumerate(job.rules if isinstance(job, QualityJob) else ()):
         if isinstance(rule, PredicateRule):

@@ -9,7 +9,6 @@ from ...events.jobs import (
     GraphJob,
     Job,
     ModelJob,
-    ReportJob,
     SavedOrInline,
 )
 from ...events.mistakes import did_you_mean
@@ -97,9 +96,8 @@ def _unconfigured(items: list[Item], settings: Settings) -> Iterator[Finding]:
     seen = set()
     for item in items:
         definition = item.job or item.query
-        names = {each: getattr(definition, each, None) for each in ("connection", "source")}
-        if isinstance(definition, ReportJob):
-            names["destination"] = definition.destination
+        fields = vars(definition) if definition else {}
+        names = {each: fields.get(each) for each in ("connection", "source", "destination")}
         if isinstance(definition, DatagroupJob) and not definition.sql:
             continue
         if isinstance(definition, SavedOrInline) and definition.sql:
@@ -141,8 +139,8 @@ def _unable_to_run(linked: Linked, stored: Stored) -> Iterator[Finding]:
         if isinstance(job, ModelJob) and (job.cron or job.full_cron) and is_draft(item.org, job):
             yield item.finding(("published",), f"a draft does not fire on its schedule; {advice}")
     for org, jobs in linked.jobs.items():
-        for pipeline in jobs.values():
-            for step in (jobs[name] for name in getattr(pipeline, "steps", ()) if name in jobs):
+        for pipeline in (job for job in jobs.values() if job.kind == "pipeline"):
+            for step in (jobs[name] for name in pipeline.steps if name in jobs):
                 if is_draft(org, step):
                     flag, state = "published", "a draft"
                 elif is_off(org, step, "active", True):

@@ -3,11 +3,11 @@
 import logging
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import sqlglot
-from sqlglot import exp
-from sqlglot.errors import ParseError, SqlglotError
+# sqlglot is slow to import, so it is imported where it is used. A project of tasks never needs it.
+if TYPE_CHECKING:
+    from sqlglot import exp
 
 # sqlglot logs a warning for each statement that it keeps as plain text, such as VACUUM.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
@@ -34,7 +34,7 @@ class Unparsable(NamedTuple):
     line: int = 1
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=65_536)
 def tables_read(sql: str) -> tuple[TableName, ...] | Unparsable:
     """Either database's dialect will do, because only the worker knows which one it is for."""
     # A word of the same length stands in for `${rd}`, whose `$` would open a dollar quote.
@@ -54,6 +54,10 @@ def table_named(text: str) -> TableName:
 
 
 def _read_as(dialect: str, sql: str) -> tuple[TableName, ...] | Unparsable:
+    import sqlglot
+    from sqlglot import exp
+    from sqlglot.errors import ParseError, SqlglotError
+
     try:
         statements = [each for each in sqlglot.parse(sql, read=dialect) if each]
     except ParseError as error:
@@ -76,13 +80,15 @@ def _read_as(dialect: str, sql: str) -> tuple[TableName, ...] | Unparsable:
     return tuple(sorted(names))
 
 
-def _is_stored(table: exp.Table) -> bool:
+def _is_stored(table: "exp.Table") -> bool:
     """False for a function, and for a name that a WITH around it defines."""
+    from sqlglot import exp
+
     if not isinstance(table.this, exp.Identifier):
         return False
     if table.db:
         return True
-    node: exp.Expr = table
+    node: Any = table
     while (parent := node.parent) is not None:
         if isinstance(parent, exp.With):
             # A CTE sees those before it, and all of them if they are recursive. So in

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...events.mistakes import did_you_mean
+from ...infra.errors import OntickError
 from .as_typed import FOLDED_COMMENT, folded_comment_line, spelt_as_typed
 from .documents import ParsedDocument, read_documents
 from .items import Finding
@@ -44,7 +45,7 @@ class Variables:
             self._declared[name], self._values[name] = place, value
 
     def override(self, files: Sequence[str | Path], flags: Mapping[str, str]) -> None:
-        for document in (each for file in files for each in read_documents(file)):
+        for document in (each for file in files for each in _read_var_file(file)):
             wrapped = isinstance(document.value, dict) and [*document.value] == ["vars"]
             path: Steps = ("vars",) if wrapped else ()
             section = document.value["vars"] if wrapped else document.value
@@ -122,3 +123,10 @@ class Variables:
             self._used.add(whole[1])
             return self._values[whole[1]]
         return _REFERENCE.sub(as_text, text)
+
+
+def _read_var_file(file: str | Path) -> list[ParsedDocument]:
+    # A file that a script failed to write must not leave the defaults in force.
+    if not (documents := read_documents(file)):
+        raise OntickError(f"{file}: the file is empty; write {{}} to set no variable")
+    return documents

@@ -76,9 +76,10 @@ def test_mistakes_that_only_show_against_what_is_stored_send_nothing(ontick):
 
 def test_jobs_that_are_saved_but_will_not_run_get_a_warning(ontick):
     broken = {"id": "d", "kind": "dataset", "sql": "select 1; select 2"}
-    first, second = ontick.apply(task("t", after_any="typo"), broken).err.splitlines()
+    first, second, third = ontick.apply(task("t", after_any="typo"), broken).err.splitlines()
     assert first == "warning: f.yaml:2: job t: after_any: there is no job 'typo' to come after"
     assert second.startswith("warning: f.yaml:3: job d: sql: must be one query, not 2")
+    assert third.startswith("warning: f.yaml:3: job d: connection: ")
 
 
 def test_a_dry_run_says_what_a_prune_then_does(ontick):

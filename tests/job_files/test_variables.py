@@ -42,6 +42,7 @@ def test_a_lone_file_without_variables_keeps_its_text(folder):
         ({}, ["--var", "shema=prod"], "--var shema: no file has this variable; did you mean"),
         ({"vars/p.yaml": "shema: prod"}, ["--var-file", "vars/p.yaml"], "p.yaml:1: shema: no file"),
         ({"vars/p.yaml": "schema:"}, ["--var-file", "vars/p.yaml"], "schema has no value"),
+        ({"vars/p.yaml": ""}, ["--var-file", "vars/p.yaml"], "p.yaml: the file is empty"),
         ({"p.env": "schema=prod"}, ["--var-file", "p.env"], "p.env:1: expected names and values"),
         ({"more.yaml": "vars: {schema: b}"}, [], "duplicate; the first is at jobs.yaml:1"),
         ({"more.yaml": "jobs: [{id: ${vars.x}}]"}, [], "holds ${ } must be in quotes"),

@@ -33,6 +33,8 @@ def test_the_demo_runs_every_kind_of_job_apart_from_the_users_data(home):
         ("top-customers", "query", "manual", "succeeded"),
         ("refunds", "query", "manual", "failed"),
         ("daily-revenue", "dataset", "cascade", "succeeded"),
+        ("best_sellers", "model", "step", "succeeded"),
+        ("best-sellers-report", "report", "step", "succeeded"),
         ("country-sales", "report", "after", "succeeded"),
     } <= set(runs)
     assert runs.count(("orders-check", "quality", "backfill", "succeeded")) == 4
@@ -41,7 +43,7 @@ def test_the_demo_runs_every_kind_of_job_apart_from_the_users_data(home):
     # What the demo suggests works, with no settings.
     del home.env["ONTICK_CONFIG"]
     assert "sales" in {job["job_id"] for job in json.loads(home.cli("jobs", "--json"))}
-    home.cli("runs", "sales")
+    assert "best_sellers" in home.cli("runs", "nightly")
     home.cli("why", "recent-orders")
 
     processes = family(demo)

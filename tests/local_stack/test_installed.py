@@ -1,6 +1,5 @@
 """Installed outside the checkout and run by an ordinary user, ontick runs the example project."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -78,16 +77,9 @@ def user(request, place, venv):
 
 async def test_up_runs_the_example_project(user):
     up = user.up("--import", "tasks")
-    user.cli("apply", "jobs.yaml")
-    user.cli("run", "visits", "--wait")
-    user.cli("run", "hello", "--wait")
-
-    def succeeded():
-        runs = json.loads(user.cli("runs", "--json"))
-        return {(run["job_id"], run["trigger"]) for run in runs if run["status"] == "succeeded"}
-
-    await until(lambda: succeeded() >= {("hello", "schedule"), ("visits-report", "after")})
+    user.cli("apply", ".")
+    assert user.cli("run", "hourly", "--wait").count("succeeded") == 7
     report = next((user.project / "reports").glob("*.csv")).read_text("utf-8-sig").splitlines()
-    assert (report[0], len(report)) == ("day,visitors", 15)
+    assert (report[0], len(report)) == ("day,visitors,pages", 15)
     await until(lambda: "Hello, world" in up.log)
     assert up.stop(90) == 0

@@ -1,0 +1,3 @@
+select day, sum(pages) as pages
+from visits
+group by day

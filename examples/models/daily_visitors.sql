@@ -1,0 +1,3 @@
+select day, count(distinct visitor) as visitors
+from visits
+group by day

@@ -1,0 +1,3 @@
+select category, sum(amount) as revenue
+from sales
+group by 1
