@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import psycopg
@@ -83,3 +84,12 @@ def ends(request, new_url):
 def threads():
     with ThreadPoolExecutor(8) as pool:
         yield pool
+
+
+@pytest.fixture
+def kept_open(request):
+    """Opening a DuckDB file costs more than most runs in it, and runs share one that is open."""
+    with ExitStack() as sessions:
+        for name in {"db", "duck"}.intersection(request.fixturenames):
+            sessions.enter_context(request.getfixturevalue(name).session())
+        yield

@@ -7,6 +7,7 @@ from ontick.events.mistakes import mistakes
 from ontick.events.times import parse_time
 from support.warehouse import NOW
 
+pytestmark = pytest.mark.usefixtures("kept_open")
 ORDERS = """select * from (values
     (1, 'paid', 10.50, date '2026-03-01', true), (2, 'it''s', 0.25, date '2026-03-02', false),
     (2, 'paid', -3.00, date '2026-03-03', true), (null, null, null, null, null),
@@ -122,3 +123,56 @@ def test_mistakes_in_rules_are_explained(rule, message):
     with pytest.raises(ValueError) as raised:
         QualityJob.model_validate({"id": "q"} | check(rule))
     assert mistakes(raised.value, QualityJob)[0].message.startswith(message)
+
+
+def verdicts(db, value, *rules, **assignment):
+    rules = [{"column": "a", "severity": "warn"} | rule for rule in rules]
+    report = db.run(check(*rules, sql=f"select {value} as a"), **assignment).quality
+    assert not any("could not" in result.message for result in report.rules), report.rules
+    return [result.passed for result in report.rules]
+
+
+@pytest.mark.parametrize(
+    ("value", "inside", "outside"),
+    [
+        ("time '17:30'", {"min": "08:00", "max": "17:30"}, {"max": "9:00"}),
+        ("0.3::real", {"min": 0.3, "max": 0.3}, {"max": 0.29}),
+        ("'NaN'::float8", None, {"min": 0}),
+        ("5", {"min": "4.6"}, {"max": "4.6"}),
+        ("1.5::decimal(3, 1)", {"max": 1e30}, {"max": "1.49999999999999999999"}),
+        ("date '2026-01-02'", {"max": "2026-01-02 10:00"}, {"min": "2026-01-02 10:00"}),
+        (
+            "timestamp '2026-01-01 10:00'",
+            {"min": "2026-01-01T11:00:00+05:00"},
+            {"min": "2027-01-01"},
+        ),
+        ("interval '10 days'", {"min": "9 days"}, {"max": "9 days"}),
+    ],
+)
+def test_a_range_is_compared_in_the_columns_type(db, value, inside, outside):
+    rules = [{"type": "range"} | bounds for bounds in (inside, outside) if bounds]
+    assert verdicts(db, value, *rules) == [True, False][-len(rules) :]
+
+
+def test_money_is_not_compared_as_text(postgres):
+    rules = [{"type": "range", "max": limit} for limit in (1000, 5000, 10000.5)]
+    assert verdicts(postgres, "5000::money", *rules) == [False, True, True]
+    sql = "select unnest(array[5, 1000]::money[]) as a"
+    assert postgres.run(check(sql=sql)).quality.columns[0].minimum == "$5.00"
+
+
+def test_freshness_is_as_of_now_or_of_a_historical_runs_end(db):
+    rules = [{"type": "freshness", "max_age_seconds": hours * 3600} for hours in (1, 3)]
+    assert verdicts(db, "now() - interval '2 hours'", *rules) == [False, True]
+    assert verdicts(db, "null::date", *rules) == [False, False]
+    past = {"run_date": parse_time("2020-01-01"), "historical": True}
+    assert verdicts(db, "timestamp '2020-01-01 22:00'", *rules, **past) == [False, True]
+
+
+def test_a_warning_is_shown_and_fails_nothing(duck):
+    warning = {"type": "not_null", "column": "id", "severity": "warn"}
+    outcome = duck.run(check(warning))
+    assert outcome.note == "1 of 1 quality rules warned. not_null(id): 2 rows with NULL"
+    assert [(rule.passed, rule.severity) for rule in outcome.quality.rules] == [(False, "warn")]
+    error = str(duck.failure(check(warning, {"type": "row_count", "max": 0})))
+    assert error.startswith("1 of 2 quality rules failed. row_count") and "warned" in error

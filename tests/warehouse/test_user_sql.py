@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from ontick.events.sql import query_error, split_statements
 from ontick.services.worker.databases import bind_dates
 from ontick.services.worker.databases.names import split_name
 from ontick.services.worker.databases.user_sql import enclosed
@@ -68,3 +69,22 @@ def test_table_names(text, parts):
 def test_bad_table_names(text):
     with pytest.raises(RunFailed, match=r"schema\.table"):
         split_name(text)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select 1 a /*x /*y*/*/",
+        "select * from t where a >= ${rd} and a < '${rdEnd}'",
+        "select a from only t order by a using <",
+        "select e'it\\'s;', $q$ ; ' $q$, 1 as update",
+    ],
+)
+def test_sql_that_a_database_takes_is_a_valid_definition(sql):
+    assert query_error(sql) is None
+
+
+def test_a_script_is_split_only_where_a_statement_ends():
+    body = "create function f() returns int begin atomic select case when true then 1 end; end"
+    rule = "create rule r as on insert to t do (select 1; select 2)"
+    assert [each.text for each in split_statements(f"{body};{rule};; -- ;")] == [body, rule]

@@ -41,6 +41,9 @@ _TO_PORTABLE = {ours: portable for portable, ours in _FROM_PORTABLE.items()} | {
     **dict.fromkeys(("TIMESTAMP_S", "TIMESTAMP_MS"), "timestamp without time zone"),
 }
 _MAX_DECIMAL_DIGITS = 38
+# An enum may gain values, and a column of NULLs has yet to get a type. A union or a variant cannot
+# be read back from its text, which does not say what type the value had.
+_KEPT_AS_TEXT = re.compile(r'^ENUM|^"NULL"|\bUNION\(|\bVARIANT\b')
 
 
 class DuckCopier(Copier):
@@ -99,9 +102,7 @@ class DuckCopier(Copier):
 
     def column_for(self, column: Column, source: Copier) -> Column:
         if isinstance(source, DuckCopier):
-            # An enum may gain values, and a column of NULLs has yet to get a type.
-            as_text = column.family == "enum" or column.type.startswith(("ENUM", '"NULL"'))
-            type = "VARCHAR" if as_text else column.type
+            type = "VARCHAR" if _KEPT_AS_TEXT.search(column.type) else column.type
         else:
             type = _from_portable(source.portable_type(column))
         return self._database.column(column.name, type, column.family)

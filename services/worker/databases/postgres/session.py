@@ -73,6 +73,9 @@ class PostgresDatabase(Database):
         if column.type == "money" and text.lstrip("-").replace(".", "", 1).isdigit():
             # By way of a number, because money's own text follows the server's locale.
             return f"CAST(CAST({self.literal(text)} AS numeric) AS money)"
+        # A composite type needs the cast. One with a length or a precision would cut the value.
+        if column.family == "other" and "(" not in column.type:
+            return f"CAST({self.literal(text)} AS {column.type})"
         return super().constant(text, column)
 
     def is_nan(self, column: Column) -> str:
