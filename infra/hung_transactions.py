@@ -46,7 +46,7 @@ WATCH_SECONDS = 15
 ABANDONED_SECONDS = 16 * 60
 # How far apart in time the parts of a transaction are looked for. It allows for brokers' clocks.
 SEARCH_MILLIS = 120_000
-MEND_SECONDS = 90
+MEND_SECONDS = 60
 _GRANT = "kafka-acls.sh --bootstrap-server … --add --allow-principal User:… --operation"
 
 

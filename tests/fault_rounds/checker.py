@@ -6,6 +6,8 @@ from itertools import pairwise
 
 ENDED = ("succeeded", "failed", "canceled", "skipped")
 MINUTE = timedelta(minutes=1)
+# The steps of the load's pipeline, each with those that must succeed before it starts.
+PLAN = {"top": [], "left": ["top"], "right": ["top"], "bottom": ["left", "right"]}
 
 
 def check(evidence):
@@ -13,7 +15,8 @@ def check(evidence):
     runs = defaultdict(list)
     for record in evidence.topics["run-status"]:
         runs[record["run_id"]].append(record)
-    checks = (occurrences, attempts, commands, histories, notifications, log, database, partitions)
+    checks = (occurrences, attempts, commands, histories, notifications, log, database)
+    checks += (pipelines, partitions)
     return [f"{each.__name__}: {found}" for each in checks for found in each(evidence, runs)]
 
 
@@ -67,7 +70,8 @@ def attempts(evidence, runs):
             yield f"{attempt} executed {len(tokens)} times"
     for run_id, (*_, last) in runs.items():
         tokens = executions.get((run_id, last["attempt"]), [])
-        if last["status"] == "succeeded" and last["row_count"] not in tokens:
+        executed = last["row_count"] in tokens or last["kind"] == "pipeline"
+        if last["status"] == "succeeded" and not executed:
             yield f"{run_id} succeeded with no execution to match"
 
 
@@ -159,6 +163,62 @@ def database(evidence, runs):
     for view in live.keys() | evidence.rebuilt.keys():
         rebuilt = evidence.rebuilt.get(view, [])
         yield from _differences(f"{view}, live and rebuilt,", live.get(view, []), rebuilt)
+
+
+def pipelines(evidence, runs):
+    """Each step is one run, after what it needs. The pipeline ends after them, and as they did."""
+    steps, executions = defaultdict(list), defaultdict(list)
+    for *_, last in runs.values():
+        if last["trigger"] == "step":
+            steps[last["pipeline_run_id"]].append(last)
+    for place, (run_id, attempt, *_) in enumerate(evidence.marks):
+        executions[run_id].append((place, attempt))
+    whole = [last for *_, last in runs.values() if last["kind"] == "pipeline"]
+    if not any(pipeline["status"] == "succeeded" for pipeline in whole):
+        yield "no pipeline succeeded"
+    for pipeline in whole:
+        name, own = pipeline["run_id"], steps.pop(pipeline["run_id"], [])
+        if sorted(step["job_id"] for step in own) != sorted(PLAN if pipeline["started_at"] else ()):
+            yield f"{name} has the steps {[step['job_id'] for step in own]}"
+            continue
+        yield from _order({step["job_id"]: step for step in own}, executions)
+        if pipeline["status"] == "canceled":
+            continue
+        wanted = "succeeded" if all(step["status"] == "succeeded" for step in own) else "failed"
+        if pipeline["status"] != wanted:
+            yield f"{name} is {pipeline['status']}, and its steps say {wanted}"
+        elif not all(_ended_by(step, pipeline["finished_at"]) for step in own):
+            yield f"{name} ended before its steps"
+    for name in steps:
+        yield f"{name} has steps, and is no pipeline's run"
+
+
+def _order(steps, executions):
+    """By the scheduler's own records, and by the order in which the handlers really began."""
+    for job_id, step in steps.items():
+        needed, own = [steps[each] for each in PLAN[job_id]], executions[step["run_id"]]
+        ready = all(each["status"] == "succeeded" for each in needed)
+        if step["status"] == "skipped" and ready:
+            yield f"{step['run_id']} was skipped for nothing"
+        if not (step["started_at"] or own):
+            continue
+        # An attempt that was given up for lost may still begin late, so only the last one counts.
+        earlier = [
+            execution
+            for each in needed
+            for execution in executions[each["run_id"]]
+            if execution[1] == each["attempt"]
+        ]
+        if not (
+            ready
+            and all(_ended_by(each, step["started_at"]) for each in needed)
+            and all(execution < own[0] for execution in earlier if own)
+        ):
+            yield f"{step['run_id']} started before what it needs"
+
+
+def _ended_by(run, moment):
+    return run["finished_at"] and moment and _time(run["finished_at"]) <= _time(moment)
 
 
 def partitions(evidence, runs):

@@ -8,7 +8,7 @@ from random import Random
 
 from fault_rounds import evidence
 from fault_rounds.injections import Injections
-from fault_rounds.load import EVERY_MINUTE, JOBS, MAX_PARALLEL, Load
+from fault_rounds.load import EVERY_MINUTE, JOBS, MAX_PARALLEL, SCHEDULED, Load
 from fault_rounds.world import ORGS, REPLICAS, SLOTS, open_world
 
 from support.stack import new_database, until
@@ -97,7 +97,7 @@ async def _wind_down(world, load):
     ticked = "select count(distinct org) from ontick.runs where job_id = 'last'"
     await _expect(world, "a tick in every org", ticked, len(ORGS))
     for org in ORGS:
-        for job in [*JOBS, last]:
+        for job in [*SCHEDULED, last]:
             load.send("job.put", org, job=job | {"cron": ""})
     await _answered(world, load)
     await _expect(world, "an empty queue", "select count(*) from ontick.run_queue", 0)

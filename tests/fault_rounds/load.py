@@ -31,6 +31,19 @@ def _job(number):
 
 JOBS = [_job(number) for number in range(24)]
 FOLLOWER = _job(2) | {"id": "follower", "cron": "", "after_any": [JOBS[0]["id"]]}
+# A diamond, whose last step waits for `right` through a job that the pipeline leaves out.
+NEEDS = {"top": [], "left": ["top"], "right": ["top"], "unlisted": ["right"]}
+NEEDS["bottom"] = ["left", "unlisted"]
+STEPS = [
+    {"id": name, "kind": "task", "handler": "async", "needs": needs, "overlap": "allow"}
+    | {"retries": number % 2, "retry_delay_seconds": 1}
+    | {"params": {"seconds": 0.2 * number, "fail_percent": 10}}
+    for number, (name, needs) in enumerate(NEEDS.items())
+]
+# The last step is listed first, so that an order that only follows the list is caught.
+PIPELINE = {"id": "every-pipeline", "kind": "pipeline", "steps": ["bottom", "right", "left", "top"]}
+PIPELINE |= {"cron": EVERY_MINUTE, "missed": "all", "overlap": "allow"}
+SCHEDULED = [*JOBS, PIPELINE]
 
 
 class Load:
@@ -72,7 +85,7 @@ class Load:
         for org in ORGS:
             self.send("org.put", org, settings={"max_parallel": MAX_PARALLEL})
             self.send("agent.put", org, agent={"id": "default", "offline_wait_seconds": 3600})
-            for job in [*JOBS, FOLLOWER]:
+            for job in [*STEPS, *SCHEDULED, FOLLOWER]:
                 self.send("job.put", org, job=job)
 
     async def run(self):
@@ -87,6 +100,7 @@ class Load:
         org, job, key = random.choice(ORGS), random.choice(JOBS), f"k{random.random()}"
         weights = {"job.run": 70, "job.cancel": 3, "job.pause": 2, "job.resume": 8}
         weights |= {"job.put": 4, "rejected": 4, "repeat": 8, "garbage": 1}
+        weights |= {"run a pipeline": 8, "cancel a pipeline": 1}
         (kind,) = random.choices(list(weights), list(weights.values()))
         if kind == "garbage":
             self._produce("garbage", random.randbytes(20), key)
@@ -95,6 +109,8 @@ class Load:
             self._produce(command["command_id"], json.dumps(command), key)
         elif kind == "rejected":
             self.send("job.run", org, key, job_id="absent")
+        elif kind.endswith("a pipeline"):
+            self.send(f"job.{kind.split()[0]}", org, key, job_id=PIPELINE["id"])
         elif kind == "job.put":
             self.send(kind, org, key, job=job)
         else:

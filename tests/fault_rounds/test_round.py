@@ -108,6 +108,16 @@ def stop_a_partition(evidence):
     statuses[:] = [each for each in statuses if (each["job_id"], each["_partition"]) != ("gate", 1)]
 
 
+def start_a_step_early(evidence):
+    step = first(evidence.topics["run-status"], job_id="bottom", status="succeeded")
+    evidence.marks.sort(key=lambda mark: mark[0] != step["run_id"])
+
+
+def double_a_step(evidence):
+    statuses = evidence.topics["run-status"]
+    statuses.append(first(statuses, job_id="left", status="succeeded") | {"run_id": "twin"})
+
+
 @pytest.mark.parametrize(
     ("tamper", "words"),
     [
@@ -122,6 +132,8 @@ def stop_a_partition(evidence):
         (project_twice, "job_changes, live and rebuilt, differ"),
         (leave_a_transaction_open, "hangs on partition 0 of work"),
         (stop_a_partition, "partition 1 ran nothing"),
+        (start_a_step_early, "started before what it needs"),
+        (double_a_step, "has the steps"),
     ],
 )
 def test_the_checker_notices(played, tamper, words):

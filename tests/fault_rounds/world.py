@@ -24,7 +24,10 @@ SLOTS = 4
 REPLICAS = {"scheduler": 2, "projector": 2, "worker": 3}
 ROLES = tuple(REPLICAS)
 _STARTED = ("partitions assigned", "standing by", "worker ready")
-# On a busy machine the defaults have starved nodes hold one election after another, or give up.
+# Kafka loses markers when it aborts a transaction before the session of its crashed self has
+# expired. A long session keeps that window open on a busy machine, where a start is slow.
+_SLOW_EXPIRY = {"broker.session.timeout.ms": "12000"}
+# With the defaults, nodes on a busy machine hold one election after another, or give up.
 _PATIENCE = {
     "initial.broker.registration.timeout.ms": "600000",
     "controller.quorum.fetch.timeout.ms": "5000",
@@ -169,6 +172,8 @@ def _put_behind_proxies(cluster, network):
         if several:
             own |= {name: Proxy(network, node, internal=True) for name in ("BROKER", "CONTROLLER")}
             node.properties |= _PATIENCE | {"inter.broker.listener.name": "BROKER"}
+        else:
+            node.properties |= _SLOW_EXPIRY
         advertised = bound | {name: proxy.port for name, proxy in own.items()}
         bound |= {name: proxy.broker_port for name, proxy in own.items()}
         node.properties |= {
