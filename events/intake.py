@@ -9,12 +9,16 @@ from pydantic import ValidationError
 
 from .commands import COMMAND_TYPES, UserCommand
 from .fields import ID
+from .graph import MAX_STEPS
 from .json_limits import MAX_DEPTH, has_nul, is_deeper
 from .mistakes import Mistake, mistakes, nearest
 from .records import RejectionCode
 from .work import WORKER_MESSAGE, AnyWorkerMessage, clip
 
 MAX_COMMAND_BYTES = 256 * 1024
+# A list of steps does not count towards that limit, so that the most steps fit even if each has
+# the longest id, with its quotes, a comma and a space.
+MAX_BYTES_WITH_STEPS = MAX_COMMAND_BYTES + MAX_STEPS * (128 + 4)
 MAX_WORKER_MESSAGE_BYTES = 4 * 1024 * 1024
 
 
@@ -144,7 +148,7 @@ def _request(head: _Envelope, value: bytes) -> Request:
 
 
 def _bounded(value: bytes) -> dict[str, Any]:
-    if len(value) > MAX_COMMAND_BYTES:
+    if len(value) > MAX_COMMAND_BYTES and not _fits_without_steps(value):
         raise Rejection("too_large", "a command is limited to 256 KiB")
     body: dict[str, Any] = msgspec.json.decode(value)
     if value.count(b"{") + value.count(b"[") > MAX_DEPTH and is_deeper(body, MAX_DEPTH):
@@ -152,6 +156,23 @@ def _bounded(value: bytes) -> dict[str, Any]:
     if has_nul(value):
         raise Rejection("invalid", "a command cannot hold the NUL character (\\u0000)")
     return body
+
+
+class _StepsOnly(msgspec.Struct):
+    """Decoding to this finds the `steps` of a command or of its job, and builds nothing else."""
+
+    steps: msgspec.Raw = msgspec.field(default_factory=msgspec.Raw)
+    job: "_StepsOnly | None" = None
+
+
+def _fits_without_steps(value: bytes) -> bool:
+    if len(value) > MAX_BYTES_WITH_STEPS:
+        return False
+    try:
+        found = msgspec.json.decode(value, type=_StepsOnly)
+    except msgspec.ValidationError:
+        return False
+    return len(value) - len((found.job or found).steps) <= MAX_COMMAND_BYTES
 
 
 def _command(body: dict[str, Any]) -> UserCommand:

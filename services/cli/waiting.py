@@ -58,7 +58,9 @@ def _show_end(args: Namespace, run: RunStatus, name: str) -> None:
         print_json(run, indent=False)
     else:
         took = "" if run.duration_seconds is None else f" in {duration(run.duration_seconds)}"
-        say(f"{name} {run.status}{took}{f': {run.error}' if run.error else _after_colon(run)}")
+        # A step keeps to one line. The pipeline's own line has the whole error.
+        whole_error = run.error and run.trigger != "step"
+        say(f"{name} {run.status}{took}{f': {run.error}' if whole_error else _after_colon(run)}")
 
 
 def _sum_up(ended: list[RunStatus], failures: list[RunStatus]) -> None:

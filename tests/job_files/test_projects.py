@@ -124,19 +124,14 @@ def test_selectors_become_plain_steps(folder):
 
 
 def test_the_most_steps_fit_in_a_command_and_more_are_refused(folder):
-    def chain(length):
-        names = [f"warehouse_staging_{n}" for n in range(length)]
-        tasks = [
-            {"id": name, "kind": "task", "handler": "noop", "needs": names[max(n - 1, 0) : n]}
-            for n, name in enumerate(names)
-        ]
-        folder.write({"f.json": json.dumps({"jobs": [pipeline("p", f"+{names[-1]}"), *tasks]})})
-        return names
-
-    names = chain(5000)
-    assert folder.jobs()["p"]["steps"] == names
-    chain(5001)
-    with pytest.raises(OntickError, match=r"f.json:1: job p: steps: .*5,000"):
+    names = [f"{n:x>128}" for n in range(5001)]
+    tasks = [
+        {"id": name, "kind": "task", "handler": "noop", "needs": names[max(n - 1, 0) : n]}
+        for n, name in enumerate(names)
+    ]
+    pipelines = [pipeline("fits", f"+{names[-2]}"), pipeline("over", f"+{names[-1]}")]
+    folder.write({"f.json": json.dumps({"jobs": [*pipelines, *tasks]})})
+    with pytest.raises(OntickError, match=r"^f.json:1: job over: steps: .*5,000 steps.*5,001$"):
         folder.jobs()
 
 

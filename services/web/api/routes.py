@@ -7,7 +7,7 @@ import msgspec
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from ....events.fields import RunDate
-from ....events.intake import MAX_COMMAND_BYTES, MAX_DEPTH
+from ....events.intake import MAX_BYTES_WITH_STEPS, MAX_DEPTH
 from ....events.records import Result
 from ....projections import reads
 from ....projections.why import Explanation, explain
@@ -47,7 +47,7 @@ async def me(token: Caller) -> Json:
 )
 async def command(backend: Served, token: Caller, request: Request) -> Json:
     """The token sets `org` and `actor`. A rejection is a result too, with a status of 4xx."""
-    data = await read_body(request, MAX_COMMAND_BYTES)
+    data = await read_body(request, MAX_BYTES_WITH_STEPS)
     try:
         body = msgspec.json.decode(data.removeprefix(BOM_UTF8), type=dict[str, Any])
     except RecursionError:
