@@ -70,7 +70,7 @@ def tolerant_decoder(record_type: type[PublicRecord]) -> Callable[[bytes], Publi
     choices: list[Any] = [
         (field.name, str | None, None if field.required else field.default)
         for field in structs.fields(record_type)
-        if Literal in map(get_origin, (field.type, *get_args(field.type)))
+        if _is_choice(field.type)
     ]
     exact = json.Decoder(record_type)
     loose = json.Decoder(defstruct("Loose", choices, bases=(record_type,), kw_only=True))
@@ -82,6 +82,11 @@ def tolerant_decoder(record_type: type[PublicRecord]) -> Callable[[bytes], Publi
             return record_type(**structs.asdict(loose.decode(value)))
 
     return decode
+
+
+def _is_choice(annotation: Any) -> bool:
+    origins: list[Any] = [get_origin(each) for each in (annotation, *get_args(annotation))]
+    return Literal in origins
 
 
 def upcast(value: bytes, version: int, upcasts: Upcasts) -> bytes:

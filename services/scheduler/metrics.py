@@ -8,6 +8,7 @@ from prometheus_client import Counter, Histogram
 from ...events.events import Quarantined
 from ...events.log import CommandsLost, Decision
 from .batch import CommandBatch
+from .core.fault import Fault
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,11 @@ FIRING_LAG = Histogram(
     "From an occurrence to the commit of its run, for the first run of each transaction",
     buckets=(0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600),
 )
+
+
+def note_fault(fault: Fault) -> None:
+    FAULTS.inc()
+    log.error("the core raised", exc_info=fault, extra={"org": fault.org, "job_id": fault.job_id})
 
 
 def note_commit(batch: CommandBatch, partition: int) -> None:

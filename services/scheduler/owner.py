@@ -70,8 +70,7 @@ class PartitionOwner:
             # Trying again cannot help, so PartitionOwners hands the partition over.
             raise
         except Fault as fault:
-            metrics.FAULTS.inc()
-            log.exception("the core raised", extra=details | {"org": fault.org})
+            metrics.note_fault(fault)
         except (KafkaError, OSError, OntickError) as error:
             log.warning("reloading the partition", extra=details | {"error": repr(error)})
         except Exception:

@@ -14,11 +14,22 @@ from ...infra.errors import OntickError
 from ...infra.kafka import consumer, read_range, time_limit
 from ...infra.settings import Settings
 from ...infra.topics import Topics, open_topics
-from . import snapshots
+from . import metrics, snapshots
+from .core.fault import Fault
 from .core.partition import Partition
 
 # With no reset, an offset that is not in the log is an error, never a silent jump.
 _READING = {"auto_offset_reset": "none", "fetch_max_wait_ms": 20}
+
+
+class _ReportingPartition(Partition):
+    """The core cannot log, and it confines a fault in a tick or a restart without raising it."""
+
+    def quarantine_later(self, fault: Fault) -> None:
+        # A fault that was raised has been reported by the owner that caught it.
+        if fault.__traceback__ is None:
+            metrics.note_fault(fault)
+        super().quarantine_later(fault)
 
 
 @dataclass
@@ -50,7 +61,7 @@ async def restore(
         consumer(settings, isolation_level="read_uncommitted", **_READING) as plain,
         consumer(settings, **_READING) as committed,
     ):
-        restored = Restored(Partition(round_size))
+        restored = Restored(_ReportingPartition(round_size))
         start = (await plain.beginning_offsets([events]))[events]
         # A reader that has fenced nobody stops short of the owner's open transaction.
         end = (await (committed if only_org else plain).end_offsets([events]))[events]

@@ -94,6 +94,3 @@ class SnapshotReader:
             org.add_run(run)
         for command in part.commands:
             org.remember(command)
-
-
-Thaw, freeze = SnapshotReader, snapshot_lines

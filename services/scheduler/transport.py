@@ -56,12 +56,12 @@ class Tables(TableManager):
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         app: Any = self.app
-        self._assignor = HandoverAssignor()
+        self._handover = HandoverAssignor()
         return AIOKafkaConsumer(
             **app.client_options,
             client_id="ontick-scheduler",
             group_id=app.conf.id,
-            partition_assignment_strategy=[self._assignor],
+            partition_assignment_strategy=[self._handover],
             isolation_level="read_committed",
             enable_auto_commit=False,
             # For a position that has been deleted. The owner notices the gap, and records it.
@@ -81,7 +81,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             await close(self._consumer._client.close())
 
     async def decline(self, partition: int) -> None:
-        self._assignor.decline(self._ensure_consumer(), partition)
+        self._handover.decline(self._ensure_consumer(), partition)
 
     async def fetch(self, cursors: dict[Any, Cursor], seconds: float) -> dict[Any, list[Fetched]]:
         consumer = self._ensure_consumer()

@@ -1,4 +1,4 @@
-"""A short life of one org, played on the core, in which every type of event occurs."""
+"""A short life of an org, played on the core, in which every type of event occurs."""
 
 from datetime import UTC, datetime, timedelta
 from zlib import crc32
@@ -150,6 +150,27 @@ def mishaps(r):
     r.feed(Leave(**WORKER))
 
 
+def pipelines(r):
+    r.put("extract", **TASK)
+    r.put("load", **TASK, needs=["extract"])
+    r.put("tell", **TASK, after_all=["extract", "load"])
+    r.put("nightly", kind="pipeline", steps=["extract", "load"])
+    r.send("job.run", job_id="nightly")
+    for job_id in ("extract", "load", "tell"):
+        r.work(job_id, "succeeded")
+
+
+def another_org(r):
+    """Its worker never reads its orders, and then it is deleted."""
+    deaf = {"org": "gone", "worker": "w3", "agent": "default", "slots": 1}
+    r.feed(Join(**deaf))
+    r.send("job.put", org="gone", job={"id": "a", **TASK, "run_on_create": True})
+    for _ in range(12):
+        r.wait(10)
+        r.feed(Heartbeat(**deaf))
+    r.send("org.delete", org="gone")
+
+
 def _first_notification(r):
     entries = map(json.decode, r.files["events"])
     events = (event for entry in entries for event in entry.get("events", ()))
@@ -161,6 +182,6 @@ def record():
     r.files["events"].append(json.encode(Upgraded(at=r.now)))
     r.feed(Join(**WORKER, agent="default", slots=10))
     r.wait(10)
-    for part in (warehouse, schedules, mishaps):
+    for part in (warehouse, pipelines, another_org, schedules, mishaps):
         part(r)
     return r

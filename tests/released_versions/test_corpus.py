@@ -90,6 +90,8 @@ def test_the_events_replay_to_the_records_that_were_published(corpus):
         for event in entry.events if isinstance(entry, Decision) else ():
             if isinstance(event, OrgCreated):
                 orgs[entry.org] = Org(Facts(entry.org))
+            if entry.org not in orgs:
+                continue
             if record := evolve(orgs[entry.org], event, entry.at):
                 statuses.append(json.encode(record))
     announced = [json.encode(record) for record in out.announcements()]

@@ -1,4 +1,4 @@
-"""What goes into one transaction, with no Kafka: its size, and records that cannot be read."""
+"""The service's batches, with no Kafka: their size, unreadable records and deleted orgs."""
 
 from collections import deque
 from types import SimpleNamespace
@@ -10,7 +10,10 @@ from ontick.infra.topics import Topics
 from ontick.services.scheduler import batch as batches
 from ontick.services.scheduler.batch import CommandBatch, KnownFaults
 from ontick.services.scheduler.clock import LogClock
+from ontick.services.scheduler.command_buffer import CommandBuffer
 from ontick.services.scheduler.core.partition import Partition
+from ontick.services.scheduler.gauges import PartitionGauges
+from ontick.services.scheduler.snapshot_format import snapshot_lines
 from support.log import put
 
 TICK = {"v": 1, "type": "clock.tick"}
@@ -75,3 +78,37 @@ def test_a_record_whose_reading_raises_is_dead_lettered_and_the_rest_go_on(monke
     assert [result["job_id"] for result in values(transactions, "results")] == ["before", "after"]
     (letter,) = values(transactions, "dead-letters")
     assert letter["offset"] == 1 and "ZeroDivisionError" in letter["reason"]
+
+
+def test_a_large_saved_query_is_sent_to_workers_a_few_runs_at_a_time():
+    service = Service()
+    query = {"id": "big", "sql": "select 1 -- " + "x" * 200_000}
+    worker = {"type": "worker.join", "org": "default", "worker": "w", "agent": "default"}
+    job = {"kind": "query", "query": "big", "cron": "14 22 * * *"}
+    jobs = ({"type": "job.put", "job": job | {"id": f"job-{n}"}} for n in range(100))
+    service.send(TICK, worker | {"slots": 100}, {"type": "query.put", "query": query}, *jobs)
+    service.millis += 29_000
+    service.send(TICK, worker | {"type": "worker.heartbeat", "slots": 100})
+    service.millis += 1000
+    transactions = service.send(TICK)
+    assert sum(len(orders["assign"]) for orders in values(transactions, "work")) == 100
+    assert largest(transactions) < 4 * MEGABYTE
+
+
+def test_a_deleted_org_is_in_no_snapshot_and_no_gauge():
+    service = Service()
+    buffer = CommandBuffer()
+    ownership = SimpleNamespace(core=service.core, clock=LogClock(), buffer=buffer, next_offset=0)
+    gauges = PartitionGauges({0: SimpleNamespace(ownership=ownership)})
+
+    def unfinished_runs():
+        (depth,) = (each for each in gauges.collect() if each.name == "ontick_queue_depth")
+        return sum(sample.value for sample in depth.samples)
+
+    for org in ("kept", "gone"):
+        unlicensed = {"type": "org.put", "org": org, "settings": {"licensed": False}}
+        service.send(TICK, unlicensed, put("a", org=org, metered=True, run_on_create=True))
+    assert unfinished_runs() == 2
+    service.send({"type": "org.delete", "org": "gone"})
+    snapshot = b"".join(snapshot_lines(service.core))
+    assert unfinished_runs() == 1 and b"kept" in snapshot and b"gone" not in snapshot

@@ -10,7 +10,7 @@ from ontick.events.log import ClockReset, CommandsLost, Decision, Outage, Positi
 from ontick.events.times import DAY
 from ontick.infra.kafka import producer
 from ontick.infra.local.ports import claim_port
-from ontick.infra.topics import admin_client
+from ontick.infra.topics import admin_client, open_topics
 from support import log
 from support.stack import until
 
@@ -18,7 +18,7 @@ from support.stack import until
 BUGGY = """
 from ontick.services.cli.main import main
 from ontick.services.scheduler import owner
-from ontick.services.scheduler.core import admission, jobs, overlap, workers
+from ontick.services.scheduler.core import admission, jobs, occurrences, overlap, settle, workers
 
 def break_after(module, name, strikes):
     real = getattr(module, name)
@@ -33,6 +33,8 @@ break_after(jobs, "put", lambda step, command, _: command.job.id == "bad-command
 break_after(overlap, "fire", lambda step, job, _: job.policy.priority == 13)
 break_after(admission, "admit", lambda step, *_: step.org.facts.settings.max_parallel == 13)
 break_after(workers, "handle", lambda step, message: message.worker == "bad-worker")
+break_after(occurrences, "collect", lambda step: "bad-tick" in step.org.jobs)
+break_after(settle, "rebuild_agenda", lambda step: "bad-restart" in step.org.jobs)
 owner.RETRY_SECONDS = 0.1
 main()
 """
@@ -88,6 +90,28 @@ async def test_an_org_whose_settling_raises_is_quarantined_and_others_go_on(stac
     assert not await has_run(stack, "stuck")
     await buggy.send({"type": "org.put", "settings": {"max_parallel": None}})
     await until(lambda: has_run(stack, "stuck"))
+
+
+async def test_a_tick_or_a_restart_that_raises_quarantines_only_its_org(stack, buggy):
+    async def quarantined():
+        decisions = await log.entries(stack, Decision)
+        return {each.org for each in decisions if Quarantined in map(type, each.events)}
+
+    async def both_are_quarantined():
+        return await quarantined() == {ticking, restarting}
+
+    topics = await open_topics(stack.settings)
+    home = topics.partition_of("default")
+    ticking, restarting, *_ = (o for o in map(str, range(99)) if topics.partition_of(o) == home)
+    await buggy.send(log.put("bad-restart", org=restarting))
+    # This one makes the partition reload, and so restart.
+    await buggy.send(log.put("bad-command"))
+    await buggy.send(log.put("bad-tick", org=ticking, cron="* * * * *"))
+    await until(both_are_quarantined)
+    await buggy.send(log.put("after", cron="* * * * *"))
+    await until(lambda: has_run(stack, "after"))
+    (scheduler,) = stack.processes
+    assert scheduler.log.count("ZeroDivisionError: a bug\n\nThe above exception") >= 3
 
 
 async def test_a_report_that_raises_is_dead_lettered_and_quarantines_its_org(stack, buggy):
