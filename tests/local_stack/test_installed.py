@@ -16,7 +16,12 @@ from support.up import ROOT, Home
 
 pytestmark = [pytest.mark.server, pytest.mark.slow(60)]
 
-ROLES = ("scheduler.service", "web.service", "worker.service", "cli.commands.up")
+MOST_USED = [
+    *(f"ontick.services.{role}.service" for role in ("scheduler", "web", "worker", "notifier")),
+    *(f"ontick.services.cli.commands.{command}" for command in ("up", "apply", "run")),
+    *(f"ontick.services.worker.kinds.{kind}" for kind in ("dataset", "report")),
+    "ontick.projections.projector",
+]
 
 
 def call(*command):
@@ -62,8 +67,7 @@ def user(request, place, venv):
     # Compiling every module of every dependency takes longer than the rest of the test. The user
     # cannot write to this folder, so the modules that the services share are compiled by importing.
     pip(venv, "install", "--no-compile", request.param(place))
-    imports = "import " + ", ".join(f"ontick.services.{role}" for role in ROLES)
-    call(venv / "bin/python", "-P", "-c", imports)
+    call(venv / "bin/python", "-P", "-c", f"import {', '.join(MOST_USED)}")
     home = Home(place / request.param.__name__, [str(venv / "bin/ontick")], unprivileged())
     shutil.copytree(ROOT / "examples", home.project, dirs_exist_ok=True)
     # The programs are lent, so that the test does not download them again.
