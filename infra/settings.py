@@ -23,6 +23,20 @@ class Connection(Model):
     allow_external_access: bool = False
 
 
+class SecretSource(Model):
+    """Where a worker finds one secret."""
+
+    env: Annotated[str, Field(min_length=1)] | None = None
+    file: Path | None = None
+    orgs: Annotated[tuple[Id, ...], OneOrMany] = ("default",)
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.env is None) == (self.file is None):
+            raise ValueError("give either env, the name of a variable, or file")
+        return self
+
+
 class ElasticAgent(Model):
     """How the provisioner starts and stops one agent."""
 
@@ -48,10 +62,11 @@ class OrgSection(Model):
     connections: dict[str, Connection] = Field(default_factory=dict)
     destinations: dict[str, Destination] = Field(default_factory=dict)
     agents: dict[str, ElasticAgent] = Field(default_factory=dict)
+    secrets: dict[str, SecretSource] = Field(default_factory=dict)
     notifications: NotificationChannels | None = None
 
 
-_Shared = TypeVar("_Shared", Connection, Destination, ElasticAgent)
+_Shared = TypeVar("_Shared", Connection, Destination, ElasticAgent, SecretSource)
 
 
 def _name_value_pairs(text: str) -> str:
@@ -76,6 +91,8 @@ class Settings(Model):
     snapshot_events: Annotated[int, Field(ge=1)] = 50_000
     # How long PostgreSQL keeps history. None keeps all of it.
     history_days: Annotated[int, Field(ge=1, le=36_600)] | None = None
+    # How long PostgreSQL keeps runs' logs.
+    run_log_days: Annotated[int, Field(ge=1, le=36_600)] = 14
     # The only folder in which a worker looks for the fonts of PDF and PNG reports.
     fonts_dir: Path | None = None
     log_format: Literal["text", "json"] = "text"
@@ -97,6 +114,7 @@ class Settings(Model):
     connections: dict[str, Connection] = Field(default_factory=dict)
     destinations: dict[str, Destination] = Field(default_factory=dict)
     agents: dict[str, ElasticAgent] = Field(default_factory=dict)
+    secrets: dict[str, SecretSource] = Field(default_factory=dict)
     smtp: Smtp | None = None
     orgs: dict[str, OrgSection] = Field(default_factory=dict)
 
@@ -120,6 +138,17 @@ class Settings(Model):
     def elastic_agent(self, org: str, name: str) -> ElasticAgent | None:
         return _serving(org, name, self._own(org).agents, self.agents)
 
+    def secret_sources(self, org: str) -> dict[str, SecretSource]:
+        return _all_serving(org, self._own(org).secrets, self.secrets)
+
+    def connections_and_destinations(self, org: str) -> list[Model]:
+        """All that the org's runs may use. Their passwords are masked in its logs."""
+        own = self._own(org)
+        return [
+            *_all_serving(org, own.connections, self.connections).values(),
+            *_all_serving(org, own.destinations, self.destinations).values(),
+        ]
+
     def _own(self, org: str) -> OrgSection:
         return self.orgs.get(org) or OrgSection()
 
@@ -130,6 +159,12 @@ def _serving(
     if name in own:
         return own[name]
     return shared[name] if name in shared and org in shared[name].orgs else None
+
+
+def _all_serving(
+    org: str, own: dict[str, _Shared], shared: dict[str, _Shared]
+) -> dict[str, _Shared]:
+    return {name: entry for name, entry in shared.items() if org in entry.orgs} | own
 
 
 def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:

@@ -7,12 +7,14 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Generic, Literal, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 from ...events.jobs import BaseJob
 from ...events.quality import QualityReport
 from ...events.work import Assignment
 from ...infra.settings import Settings
+from .attempt_log import AttemptLog
+from .secret_values import Secrets
 
 JobT = TypeVar("JobT", bound=BaseJob, covariant=True)
 
@@ -22,7 +24,7 @@ class Stopped(Exception):
 
 
 class RunFailed(Exception):
-    """The attempt failed. The message becomes the run's `error`, so it must hold no secret."""
+    """The attempt failed. The message becomes the run's `error`, with known secrets masked."""
 
     def __init__(
         self,
@@ -88,6 +90,13 @@ class Execution(Generic[JobT]):
     assignment: Assignment
     settings: Settings
     stop: StopSignal = field(default_factory=StopSignal)
+    secrets: Secrets = field(default_factory=Secrets)
+    log: AttemptLog = field(default_factory=AttemptLog)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The run's own parameters, laid over its job's."""
+        return self.job.params | (self.assignment.params or {})
 
 
 class PendingDelivery(Protocol):
@@ -107,3 +116,4 @@ class Outcome:
     value: str | None = None
     quality: QualityReport | None = None
     delivery: PendingDelivery | None = None
+    output: dict[str, Any] | None = None

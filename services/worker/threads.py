@@ -157,7 +157,7 @@ def _findings(outcome: Outcome) -> dict[str, Any]:
 
 
 def _measures(outcome: Outcome) -> dict[str, Any]:
-    return {"value": outcome.value, "quality": outcome.quality}
+    return {"value": outcome.value, "quality": outcome.quality, "output": outcome.output}
 
 
 def _sendable(update: Update) -> Update:
