@@ -10,7 +10,7 @@ from . import obstacles, pipelines, run_words, upstream
 from .answer import Explanation
 from .facts import JobFacts, gather
 from .obstacles import Obstacle
-from .outcomes import Finding, outcome_of, outcome_of_run, skip_clause
+from .outcomes import Diagnosis, outcome_of, outcome_of_run, skip_clause
 from .outlook import outlook, present_troubles
 from .timeline import JobChange, JobTimeline, expression_of
 from .words import quoted, sentence, when
@@ -38,15 +38,15 @@ async def explain(
         facts = await gather(connection, org, job_id, now)
         at = at.astimezone(UTC) if at else facts.now
         if facts.timeline.changes:
-            finding = await _about_job(facts, min(max(at, _EARLIEST), _LATEST))
+            diagnosis = await _about_job(facts, min(max(at, _EARLIEST), _LATEST))
         elif run := await facts.run(job_id):
             facts = await gather(connection, org, run["job_id"], now)
-            finding = await outcome_of_run(facts, run)
-            _add_notes(finding, present_troubles(facts))
+            diagnosis = await outcome_of_run(facts, run)
+            _add_notes(diagnosis, present_troubles(facts))
         else:
-            finding = await _no_such_job(facts)
+            diagnosis = await _no_such_job(facts)
         if facts.status["sees_refused_rows"] and (refused := await facts.of_job("refused_row")):
-            finding.details.append(
+            diagnosis.details.append(
                 "This may be incomplete: PostgreSQL refused a row about the job "
                 f"({quoted(refused['error'])}). See the view `refused_rows`."
             )
@@ -55,52 +55,52 @@ async def explain(
         org=org,
         job_id=facts.job_id,
         at=at,
-        occurrence=finding.occurrence,
-        cause=finding.cause,
-        run_id=finding.run_id,
-        summary=finding.summary,
-        details=finding.details,
+        occurrence=diagnosis.occurrence,
+        cause=diagnosis.cause,
+        run_id=diagnosis.run_id,
+        summary=diagnosis.summary,
+        details=diagnosis.details,
         next=following,
         next_run_at=next_run_at,
     )
 
 
-async def _about_job(facts: JobFacts, at: datetime) -> Finding:
+async def _about_job(facts: JobFacts, at: datetime) -> Diagnosis:
     timeline = facts.timeline
     state = timeline.at(at) or timeline.changes[0]
     last_run = await facts.of_job("last_run", at)
     if due := state.occurrence(at):
-        finding = await outcome_of(facts, state, due, at)
+        diagnosis = await outcome_of(facts, state, due, at)
     else:
-        finding = _unscheduled(facts, state, at)
+        diagnosis = _unscheduled(facts, state, at)
     awaited = await upstream.awaited(facts) if at >= facts.now else None
-    if finding.cause == "blank" and last_run and _is_what_matters(last_run, awaited):
-        finding = await outcome_of_run(facts, last_run)
-    if awaited and finding.cause == "blank":
-        finding = awaited
+    if diagnosis.cause == "blank" and last_run and _is_what_matters(last_run, awaited):
+        diagnosis = await outcome_of_run(facts, last_run)
+    if awaited and diagnosis.cause == "blank":
+        diagnosis = awaited
     elif awaited:
-        finding.details += [awaited.summary, *awaited.details]
-    finding.details += await _other_activity(facts, finding, last_run, at)
-    then = timeline.at(finding.occurrence or at) or state
+        diagnosis.details += [awaited.summary, *awaited.details]
+    diagnosis.details += await _other_activity(facts, diagnosis, last_run, at)
+    then = timeline.at(diagnosis.occurrence or at) or state
     notes = [*_changes_since(timeline, then), *present_troubles(facts)]
     if not (last_run or due) and facts.has_expired(timeline.changes[0].at):
         notes.append(obstacles.history_expired(facts))
-    _add_notes(finding, notes)
-    return finding
+    _add_notes(diagnosis, notes)
+    return diagnosis
 
 
-def _is_what_matters(run: Row, awaited: Finding | None) -> bool:
+def _is_what_matters(run: Row, awaited: Diagnosis | None) -> bool:
     """Whether the last run of a job with no schedule is what the asker wants to know about."""
     if run["trigger"] == "step":
         return True
     return bool(run["finished_at"] is None if awaited else run["kind"] == "pipeline")
 
 
-def _add_notes(finding: Finding, notes: list[Obstacle]) -> None:
+def _add_notes(diagnosis: Diagnosis, notes: list[Obstacle]) -> None:
     for note in notes:
         # The first letter is left out, because it is a capital where the note began a sentence.
-        if note.text[1:] not in _text(finding):
-            finding.details.append(sentence(note.text))
+        if note.text[1:] not in _text(diagnosis):
+            diagnosis.details.append(sentence(note.text))
 
 
 def _changes_since(timeline: JobTimeline, then: JobChange) -> list[Obstacle]:
@@ -111,59 +111,59 @@ def _changes_since(timeline: JobTimeline, then: JobChange) -> list[Obstacle]:
     return [obstacles.new_schedule(timeline, end, full) for full, end in ends.items() if end]
 
 
-def _unscheduled(facts: JobFacts, state: JobChange, at: datetime) -> Finding:
+def _unscheduled(facts: JobFacts, state: JobChange, at: datetime) -> Diagnosis:
     if state.at > at or state.deleted:
         gone = obstacles.deleted(state) if state.deleted else None
         cause, text = gone or obstacles.new_schedule(facts.timeline, state, False)
-        return Finding(cause, f"Nothing was due at {when(at)}: {text}.")
+        return Diagnosis(cause, f"Nothing was due at {when(at)}: {text}.")
     has = "has" if state.cron == facts.timeline.last.cron and facts.job else "had"
     for field, expression in (("cron", state.cron), ("full_cron", state.full_cron)):
         try:
             if expression:
                 parse(expression)
         except CronError as error:
-            return Finding(
+            return Diagnosis(
                 "invalid_cron",
                 f"The job {has} an invalid schedule, which never fires: its {field}, "
                 f"{quoted(expression)}, was imported as it stood.",
                 details=[f"The fault: {error}."],
             )
-    return Finding("blank", f"The job {has} no schedule: its cron is blank.")
+    return Diagnosis("blank", f"The job {has} no schedule: its cron is blank.")
 
 
 async def _other_activity(
-    facts: JobFacts, finding: Finding, run: Row | None, at: datetime
+    facts: JobFacts, diagnosis: Diagnosis, run: Row | None, at: datetime
 ) -> list[str]:
-    """The job's last run and last skipped trigger up to `at`, unless the finding covers them."""
+    """The job's last run and last skipped trigger up to `at`, unless the diagnosis covers them."""
     skip = await facts.of_job("skipped_trigger", at)
     lines = []
-    if run and not any(f"{run['run_id']}{mark}" in _text(finding) for mark in " ,."):
-        newer = finding.occurrence is None or run["created_at"] >= finding.occurrence
-        if newer or finding.cause == "cron_changed":
+    if run and not any(f"{run['run_id']}{mark}" in _text(diagnosis) for mark in " ,."):
+        newer = diagnosis.occurrence is None or run["created_at"] >= diagnosis.occurrence
+        if newer or diagnosis.cause == "cron_changed":
             by_then = "" if at >= facts.now else " by then"
             name, outcome = run_words.name(run), run_words.outcome(run)
             lines.append(f"Its last run{by_then}, the {name}, {outcome}.")
             lines += await pipelines.details(facts, run)
-    if skip and skip["at"] >= (finding.occurrence or (run or {}).get("created_at") or skip["at"]):
+    if skip and skip["at"] >= (diagnosis.occurrence or (run or {}).get("created_at") or skip["at"]):
         trigger = f"The trigger from run {skip['parent_run_id']}, at {when(skip['at'])},"
         lines.append(f"{trigger} {skip_clause(skip)[1]}.")
     return lines
 
 
-def _text(finding: Finding) -> str:
-    return " ".join([finding.summary, *finding.details])
+def _text(diagnosis: Diagnosis) -> str:
+    return " ".join([diagnosis.summary, *diagnosis.details])
 
 
-async def _no_such_job(facts: JobFacts) -> Finding:
+async def _no_such_job(facts: JobFacts) -> Diagnosis:
     summary = f"There is no job {quoted(facts.job_id)} in org {facts.org}, and none on record."
-    finding = Finding("no_such_job", summary)
+    diagnosis = Diagnosis("no_such_job", summary)
     if put := await facts.of_job("rejected_put"):
-        finding.details.append(
+        diagnosis.details.append(
             f"{put['actor']} tried to create it at {when(put['at'])}, and was refused: "
             f"{quoted(put['message'])}."
         )
     if facts.status["history_since"]:
-        finding.details.append(sentence(obstacles.history_expired(facts).text))
+        diagnosis.details.append(sentence(obstacles.history_expired(facts).text))
     if facts.behind:
-        finding.details.append(sentence(obstacles.projections_behind(facts).text))
-    return finding
+        diagnosis.details.append(sentence(obstacles.projections_behind(facts).text))
+    return diagnosis

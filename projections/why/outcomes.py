@@ -22,7 +22,7 @@ _AFTER_A_GAP = {
 
 
 @dataclass
-class Finding:
+class Diagnosis:
     """The part of an answer that is about the past."""
 
     cause: Cause
@@ -32,7 +32,7 @@ class Finding:
     details: list[str] = field(default_factory=list)
 
 
-async def outcome_of(facts: JobFacts, state: JobChange, due: Occurrence, at: datetime) -> Finding:
+async def outcome_of(facts: JobFacts, state: JobChange, due: Occurrence, at: datetime) -> Diagnosis:
     """`state` is how the job stood at `at`, and `due` its last occurrence by those schedules."""
     # The search runs up to `at`, because an expression since replaced may have fired after `due`.
     if run := await facts.of_job("scheduled_run", due.at, at):
@@ -45,7 +45,7 @@ async def outcome_of(facts: JobFacts, state: JobChange, due: Occurrence, at: dat
             return await _passed(facts, _subject(due.at, full), due.at, passed)
     if facts.has_expired(due.at) and _schedule_existed(facts, state, due):
         summary = f"{subject} is no longer on record: {obstacles.history_expired(facts).text}."
-        return Finding("history_expired", summary, due.at)
+        return Diagnosis("history_expired", summary, due.at)
     obstacle, *others = await _unrecorded(facts, state, due)
     verb = {
         "upcoming": "is still to come",
@@ -55,7 +55,7 @@ async def outcome_of(facts: JobFacts, state: JobChange, due: Occurrence, at: dat
     }.get(obstacle.cause, "will not run" if due.at > facts.now else "did not run")
     joint = ":" if obstacle.cause in ("upcoming", "due") else ", because"
     details = [sentence(each.text) for each in others]
-    return Finding(
+    return Diagnosis(
         obstacle.cause, f"{subject} {verb}{joint} {obstacle.text}.", due.at, None, details
     )
 
@@ -69,22 +69,22 @@ def _subject(at: datetime, full: bool) -> str:
     return f"The {'full ' if full else ''}occurrence of {when(at)}"
 
 
-async def outcome_of_run(facts: JobFacts, run: Row) -> Finding:
+async def outcome_of_run(facts: JobFacts, run: Row) -> Diagnosis:
     if run["trigger"] == "schedule":
         return await _ran(facts, run)
     summary = f"The {run_words.name(run)} of {run['job_id']} {run_words.outcome(run)}."
     run_id = run["duplicate_of"] or run["run_id"]
-    return Finding(run_words.cause_of(run), summary, None, run_id, await runs.details(facts, run))
+    return Diagnosis(run_words.cause_of(run), summary, None, run_id, await runs.details(facts, run))
 
 
-async def _ran(facts: JobFacts, run: Row) -> Finding:
+async def _ran(facts: JobFacts, run: Row) -> Diagnosis:
     due, details = run["scheduled_for"], await runs.details(facts, run)
     late = run["created_at"] - due
     if late > _USUAL_DELAY and (obstacle := await obstacles.at_the_time(facts, due)):
         details.insert(0, f"The run was made {span(late)} late, because {obstacle.text}.")
     subject = _subject(due, run["full_refresh"])
     summary = f"{subject} became run {run['run_id']}, which {run_words.outcome(run)}."
-    return Finding(
+    return Diagnosis(
         run_words.cause_of(run), summary, due, run["duplicate_of"] or run["run_id"], details
     )
 
@@ -105,14 +105,14 @@ def skip_clause(skip: Row) -> tuple[Cause, str]:
     return "skipped", "was skipped, because the job already had 2,000 runs waiting"
 
 
-async def _skipped(facts: JobFacts, subject: str, due: datetime, skip: Row) -> Finding:
+async def _skipped(facts: JobFacts, subject: str, due: datetime, skip: Row) -> Diagnosis:
     if skip["reason"] == "missed":
         return await _missed(facts, subject, due, skip)
     cause, clause = skip_clause(skip)
     details = await runs.other_run(facts, skip["run_id"])
     if cause == "invalid_definition" and (error := await _validation_error(facts, skip["at"])):
         details.append(f"The error was {quoted(error)}.")
-    return Finding(cause, f"{subject} {clause}.", due, skip["run_id"], details)
+    return Diagnosis(cause, f"{subject} {clause}.", due, skip["run_id"], details)
 
 
 async def _validation_error(facts: JobFacts, at: datetime) -> str | None:
@@ -120,7 +120,7 @@ async def _validation_error(facts: JobFacts, at: datetime) -> str | None:
     return (put or {}).get("validation_error") or (facts.job or {}).get("validation_error")
 
 
-async def _missed(facts: JobFacts, subject: str, due: datetime, skip: Row) -> Finding:
+async def _missed(facts: JobFacts, subject: str, due: datetime, skip: Row) -> Diagnosis:
     obstacle = await obstacles.at_the_time(facts, due)
     reason = obstacle.text if obstacle else f"it could not be fired until {when(skip['at'])}"
     details = []
@@ -131,10 +131,10 @@ async def _missed(facts: JobFacts, subject: str, due: datetime, skip: Row) -> Fi
     if facts.job:
         policy = facts.job["missed"]
         details.append(f"The job has `missed: {policy}`, so {_AFTER_A_GAP[policy]}.")
-    return Finding("missed", f"{subject} was missed, because {reason}.", due, None, details)
+    return Diagnosis("missed", f"{subject} was missed, because {reason}.", due, None, details)
 
 
-async def _passed(facts: JobFacts, subject: str, due: datetime, passed: Row) -> Finding:
+async def _passed(facts: JobFacts, subject: str, due: datetime, passed: Row) -> Diagnosis:
     run_id, at = passed["run_id"], when(passed["at"])
     obstacle = await obstacles.at_the_time(facts, due)
     cause: Cause = "passed_over"
@@ -157,7 +157,7 @@ async def _passed(facts: JobFacts, subject: str, due: datetime, passed: Row) -> 
             clause = f"was passed over at {at}, when the job went live and looked back two minutes"
     details = [sentence(obstacle.text)] if obstacle else []
     details += await runs.other_run(facts, run_id)
-    return Finding(cause, f"{subject} {clause}.", due, run_id, details)
+    return Diagnosis(cause, f"{subject} {clause}.", due, run_id, details)
 
 
 async def _unrecorded(facts: JobFacts, state: JobChange, due: Occurrence) -> list[Obstacle]:

@@ -4,7 +4,7 @@ from .. import reads
 from ..reads import Row, named_in
 from . import run_words
 from .facts import JobFacts
-from .outcomes import Finding
+from .outcomes import Diagnosis
 from .words import listed
 
 # How many of the awaited jobs get a sentence of their own.
@@ -24,7 +24,7 @@ async def triggers(facts: JobFacts, job: Row) -> list[str]:
     return clauses
 
 
-async def awaited(facts: JobFacts) -> Finding | None:
+async def awaited(facts: JobFacts) -> Diagnosis | None:
     """What the job's `after_all` is waiting for now, if it has one."""
     if not facts.job or not (pending := facts.job["after_all_pending"]):
         return None
@@ -32,7 +32,7 @@ async def awaited(facts: JobFacts) -> Finding | None:
     details = [await _latest_of(facts, job_id) for job_id in pending[:_DESCRIBED]]
     if met := [each for each in named_in(facts.job, "after_all") if each not in pending]:
         details.append(f"It already has one of {listed(met)}.")
-    return Finding("upstream_pending", summary, details=details)
+    return Diagnosis("upstream_pending", summary, details=details)
 
 
 async def _latest_of(facts: JobFacts, job_id: str) -> str:

@@ -16,7 +16,7 @@ async def test_every_view_forgets_the_org_and_keeps_the_others(db, one_batch):
     story.do("job.run", job_id="busy")
     if not one_batch:
         await db.take(story)
-    story.do("org.delete")
+    story.do("org.delete", org="default")
     await db.take(story)
     views = await dump(db.reader)
     assert [view for view, rows in views.items() if '"org": "default"' in "".join(rows)] == []
@@ -40,7 +40,7 @@ async def test_its_tokens_end_and_a_later_orgs_survive_a_rebuild(db):
     await db.reader.execute("update ontick_auth.tokens set created_at = now() - interval '1 day'")
     story = Story(datetime.now(UTC) - timedelta(hours=1))
     story.put()
-    story.do("org.delete")
+    story.do("org.delete", org="default")
     await db.take(story)
     new = await token("default")
     assert await alive(old, other, new) == [False, True, True]

@@ -122,6 +122,8 @@ async def test_a_rebuild_keeps_what_is_not_its_own(stack, teller):
             "create schema ontick_auth; create table ontick_auth.kept as select 1 as one;"
             f"create role {role}; grant usage on schema ontick to {role};"
             f"grant select on all tables in schema ontick to {role};"
+            # A role that was made under the first release may lack the views added since.
+            f"revoke select on ontick.refused_rows from {role};"
             "delete from ontick_data.succeeded_runs; drop table ontick_data.charges cascade"
         )
         try:

@@ -139,14 +139,14 @@ async def test_which_commands_each_role_may_send(person, role):
     caller = await person(role)
     machinery = {"worker.join", "worker.heartbeat", "worker.report", "clock.tick", "clock.reset"}
     everything = {*COMMAND_TYPES, *machinery}
-    refused = {
-        kind for kind in everything if (await caller.send({"type": kind})).status_code == 403
-    }
+    # Deleting the org ends the token, so it is tried last.
+    in_order = sorted(everything, key="org.delete".__eq__)
+    refused = {kind for kind in in_order if (await caller.send({"type": kind})).status_code == 403}
     assert (
         refused
         == {
             "viewer": everything,
-            "editor": machinery | {"org.put", "agent.put", "agent.delete"},
+            "editor": machinery | {"org.put", "org.delete", "agent.put", "agent.delete"},
             "admin": machinery,
         }[role]
     )
