@@ -81,6 +81,8 @@ class Policy(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     protocol: int = 1
     # The table is replaced whole from SQL that uses the run's dates, so it holds one date only.
     holds_one_date: bool = False
+    # How long a load's run may wait for its file.
+    wait_seconds: int | None = None
 
     @property
     def upstream(self) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ from .fields import (
     Sql,
     Whole,
 )
+from .files import ColumnType, DateFormat, Delimiter, Encoding, FileFormat, Pattern, is_dated
 from .graph import MAX_STEPS, upstream_of
 from .quality import Rule
 
@@ -27,6 +28,7 @@ MAX_BACK_RUNS = 1000
 
 Missed = Literal["once", "skip", "all"]
 Overlap = Literal["queue", "skip", "allow"]
+Names = Annotated[tuple[Name, ...], OneOrMany]
 
 
 class TimeSlice(Model):
@@ -142,11 +144,16 @@ class RefreshedJob(TableJob):
     refresh: str
     time_column: Name | None = None
     full_cron: CronText = ""
+    key: Names = ()
 
     @model_validator(mode="after")
-    def _full_cron_is_for_incremental(self) -> Self:
-        if self.full_cron and self.refresh != "incremental":
-            raise FieldError("full_cron", "is only for a job with refresh: incremental")
+    def _fields_suit_the_refresh(self) -> Self:
+        if self.full_cron and self.refresh not in ("incremental", "merge"):
+            raise FieldError("full_cron", "is only for a job with refresh: incremental or merge")
+        if self.refresh == "merge" and not self.key:
+            raise FieldError("key", "is required with refresh: merge")
+        if self.key and self.refresh != "merge":
+            raise FieldError("key", "is only for a job with refresh: merge")
         return self
 
 
@@ -159,7 +166,7 @@ class QueryJob(SavedOrInline):
 class DatasetJob(RefreshedJob):
     kind: Literal["dataset"]
     built_on: Id | None = None
-    refresh: Literal["full", "incremental", "snapshot"] = "full"
+    refresh: Literal["full", "incremental", "snapshot", "merge"] = "full"
     period: Literal["day", "week", "month"] = "day"
     periods: Annotated[Whole, Field(gt=0, le=10_000)] = 1
 
@@ -168,7 +175,7 @@ class ModelJob(RefreshedJob):
     kind: Literal["model"]
     published: bool | None = None
     cascade: bool = True
-    refresh: Literal["full", "incremental"] = "full"
+    refresh: Literal["full", "incremental", "merge"] = "full"
     window_days: Annotated[Whole, Field(gt=0, le=36_600)] = 3
 
 
@@ -190,6 +197,68 @@ class ArchiveJob(TableJob):
     key: Name = "id"
     condition: Sql | None = None
     deleted_column: Name = "deleted_at"
+
+
+class LoadJob(TableJob):
+    """Fills a table from another connection, or from files."""
+
+    kind: Literal["load"]
+    key: Names = ()
+
+    source: Name | None = None
+    source_table: Name | None = None
+    sql: Sql | None = None
+    cursor: Name | None = None
+    look_back_seconds: Seconds = 3600
+
+    files: Name | None = None
+    pattern: Pattern | None = None
+    # None: by the ending of each file's name.
+    format: FileFormat | None = None
+    delimiter: Delimiter | None = None
+    encoding: Encoding | None = None
+    skip: Annotated[Whole, Field(ge=0, le=10_000)] = 0
+    decimal: Literal[".", ","] | None = None
+    date_format: DateFormat | None = None
+    columns: dict[Name, ColumnType] = Field(default_factory=dict)
+    # For files that have no header line.
+    column_names: Names = ()
+    # A file that changed less long ago may still be being written.
+    settle_seconds: Seconds = 5
+    # How long a run waits for its file. None: having no file is not a failure.
+    wait_seconds: Seconds | None = None
+
+    @property
+    def missed_policy(self) -> Missed:
+        # Each date has its own file, so no run can stand in for another.
+        return self.missed or ("all" if is_dated(self.pattern) else super().missed_policy)
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.source is None) == (self.files is None):
+            raise FieldError("source", "give either source (a connection) or files (a place)")
+        origin, others = ("files", _OF_FILES) if self.source else ("a source", _OF_A_SOURCE)
+        for field in others:
+            if getattr(self, field) != LoadJob.model_fields[field].get_default(
+                call_default_factory=True
+            ):
+                raise FieldError(field, f"is only for a load from {origin}")
+        if self.source and (self.source_table is None) == (self.sql is None):
+            raise FieldError("source_table", "give either source_table or sql")
+        if self.cursor and not self.key:
+            raise FieldError("cursor", "needs a key, because some rows are read more than once")
+        if self.files and not self.pattern:
+            raise FieldError("pattern", "is required with files")
+        if self.wait_seconds is not None and not is_dated(self.pattern):
+            raise FieldError("wait_seconds", "needs ${rd} in the pattern, to know what to wait for")
+        return self
+
+
+_OF_A_SOURCE = ("source_table", "sql", "cursor", "look_back_seconds")
+_OF_FILES = (
+    *("pattern", "format", "delimiter", "encoding", "skip", "decimal", "date_format", "columns"),
+    *("column_names", "settle_seconds", "wait_seconds"),
+)
 
 
 class Chart(Model):
@@ -232,6 +301,16 @@ class DatagroupJob(BaseJob):
     kind: Literal["datagroup"]
     sql: str | None = None
     connection: Name = "default"
+    files: Name | None = None
+    pattern: Pattern | None = None
+
+    @model_validator(mode="after")
+    def _watches_one_thing(self) -> Self:
+        if self.files and (self.sql or "").strip():
+            raise FieldError("files", "give either sql or files")
+        if self.pattern and not self.files:
+            raise FieldError("pattern", "needs files (a place)")
+        return self
 
 
 class TaskJob(BaseJob):
@@ -303,7 +382,8 @@ Job = Annotated[
     | TaskJob
     | PipelineJob
     | CommandJob
-    | DbtJob,
+    | DbtJob
+    | LoadJob,
     Field(discriminator="kind"),
 ]
 JOB: TypeAdapter[Job] = TypeAdapter(Job)

@@ -18,6 +18,7 @@ Kind = Literal[
     "pipeline",
     "command",
     "dbt",
+    "load",
 ]
 Ended = Literal["succeeded", "failed", "canceled", "skipped"]
 Status = Literal["pending", "queued", "running", "delivery_queued", "delivering", Ended]

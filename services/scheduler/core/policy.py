@@ -52,13 +52,19 @@ def _of_kind(job: kinds.Job) -> dict[str, Any]:
         case kinds.ReportJob():
             return {"query": job.query, "renders": job.renders}
         case kinds.DatagroupJob():
-            return {"signal_only": not (job.sql or "").strip()}
+            return {"signal_only": not (job.sql or "").strip() and not job.files}
         case kinds.DatasetJob():
             return {"full_cron": job.full_cron, "built_on": job.built_on, **_of_table(job, "sql")}
         case kinds.ModelJob():
             return {"full_cron": job.full_cron, "cascade": job.cascade, **_of_table(job, "sql")}
         case kinds.GraphJob():
             return {"built_on": job.built_on, **_of_table(job, "nodes_sql", "edges_sql")}
+        case kinds.LoadJob():
+            is_replaced = job.source is not None and not job.key
+            return {
+                "holds_one_date": is_replaced and _uses_dates(job),
+                "wait_seconds": job.wait_seconds,
+            }
         case kinds.ArchiveJob():
             scope = repr((job.connection, job.table_name, job.date_field, job.condition))
             digest = blake2b(scope.encode(), digest_size=8).hexdigest()
@@ -70,7 +76,7 @@ def _of_table(job: kinds.RefreshedJob | kinds.GraphJob, *fields: str) -> dict[st
         if error := query_error(getattr(job, name)):
             return {"sql_error": f"{name} {error}"}
     keeps_rows = isinstance(job, kinds.RefreshedJob) and (
-        job.refresh == "snapshot" or (job.refresh == "incremental" and job.time_column)
+        job.refresh in ("snapshot", "merge") or (job.refresh == "incremental" and job.time_column)
     )
     return {"holds_one_date": not keeps_rows and _uses_dates(job)}
 
@@ -92,7 +98,9 @@ def _protocol(job: kinds.Job) -> int:
     match job:
         case kinds.TaskJob():
             return 1
-        case kinds.CommandJob() | kinds.DbtJob():
+        case kinds.CommandJob() | kinds.DbtJob() | kinds.LoadJob():
+            return 2
+        case _ if job.kind != "archive" and {"key", "files", "pattern"} & job.model_fields_set:
             return 2
         case kinds.QualityJob():
             is_new = any(
