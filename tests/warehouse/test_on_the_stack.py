@@ -119,7 +119,7 @@ async def test_a_worker_killed_at_each_step_of_an_archive(org, postgres):
         await kill(org, worker)
         await until(lambda: not sessions(postgres, "wait_event = 'advisory'"))
 
-    assert [len(archived(name)) for name in HOLDS] == [0, 3, 3, 6, 6, 6]
+    assert [len(archived(name)) for name in HOLDS] == [0, 0, 0, 6, 6, 6]
     assert [len(marked(name)) for name in HOLDS] == [0, 0, 0, 0, 0, 6]
     assert marked("reporting") == archived("reporting")
 
@@ -202,3 +202,25 @@ async def test_quality_results_reach_the_view_by_run_date(org, postgres, duck):
             ("not_null(total)", False, 1),
             ("change", True, 2),
         ]
+
+
+async def test_a_pipeline_is_backfilled_in_parallel_and_then_runs_live(org, duck):
+    await org.worker()
+    duck.do("""create table orders as
+        select date '2020-03-01' + (i % 6)::int as day, i as total from range(12) t(i)""")
+    sql = "select day, sum(total) as total from orders group by 1"
+    model = {"kind": "model", "published": True, "refresh": "incremental", "time_column": "day"}
+    stale = {"type": "freshness", "column": "day", "max_age_seconds": 60, "severity": "warn"}
+    check = {"kind": "quality", "rules": [stale], "run_on_create": False}
+    await org.put("check", check, sql="from orders where day < ${rdEnd}", connection="duckdb")
+    await org.put("daily", model, sql=sql, connection="duckdb", needs=["check"])
+    await org.put("all", {"kind": "pipeline"}, steps=["check", "daily"], time_slice={"days": 1})
+
+    span = {"from": "2020-03-02", "to": "2020-03-04"}
+    started = await org.send("job.backfill", job_id="all", parallel=3, **span)
+    assert [(await org.ended(each))["status"] for each in started.run_ids] == ["succeeded"] * 3
+    assert duck.rows("from daily order by 1") == duck.rows(f"{sql} order by 1")[:3]
+    assert all("rules warned" in run["note"] for run in await org.rows("runs", job_id="check"))
+
+    assert (await org.ended(await org.run("all")))["status"] == "succeeded"
+    assert duck.rows("from daily order by 1") == duck.rows(f"{sql} order by 1")

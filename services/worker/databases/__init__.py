@@ -6,15 +6,15 @@
 
 All that differs between databases is in an adapter: a package here, listed in `connections.py`,
 that nothing else imports. An adapter implements `Database`, which is enough to read. To be written
-to, it also implements `Tables`, and to take part in archives, `Copier`. The interface is private,
-and tests/warehouse/test_conformance.py holds every adapter to it.
+to, it also implements `TableStore`, and to take part in archives, `Copier`. The interface is
+private, and tests/warehouse/test_conformance.py holds every adapter to it.
 """
 
-from .base import Database, Result
+from .base import Database, RowStream
 from .connections import job_query, open_database
 from .copying import CopiedColumn, Copier
 from .names import Column, Table, find_column, listed
-from .tables import OUR_COMMENT, Staged, Tables
+from .tables import OUR_COMMENT, Staged, TableStore
 from .user_sql import bind_dates, enclosed, timestamp
 
 __all__ = [
@@ -23,10 +23,10 @@ __all__ = [
     "CopiedColumn",
     "Copier",
     "Database",
-    "Result",
+    "RowStream",
     "Staged",
     "Table",
-    "Tables",
+    "TableStore",
     "bind_dates",
     "enclosed",
     "find_column",

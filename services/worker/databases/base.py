@@ -12,7 +12,7 @@ from .user_sql import statements, without_our_sql
 
 if TYPE_CHECKING:
     from .copying import Copier
-    from .tables import Tables
+    from .tables import TableStore
 
 BATCH_ROWS = 2000
 LEFT_OPEN = "The SQL began a transaction and did not commit it, so it was rolled back"
@@ -23,7 +23,7 @@ _MAX_EXPONENT = 1000
 Row = tuple[Any, ...]
 
 
-class Result(NamedTuple):
+class RowStream(NamedTuple):
     """A value has a Python type if that holds it exactly, and is else its database's own text.
 
     JSON stays text, so that its numbers keep every digit.
@@ -49,7 +49,7 @@ class Database(ABC):
         self.in_transaction = False
 
     @property
-    def tables(self) -> "Tables":
+    def tables(self) -> "TableStore":
         raise RunFailed(f"ontick can read from {self.product}, but cannot keep a table there")
 
     @property
@@ -121,7 +121,7 @@ class Database(ABC):
         return f"{query} AS ontick_result"
 
     @contextmanager
-    def stream(self, sql: str, batch_rows: int = BATCH_ROWS) -> Iterator[Result]:
+    def stream(self, sql: str, batch_rows: int = BATCH_ROWS) -> Iterator[RowStream]:
         """The rows of users' SQL, in bounded memory: of its last statement, if it has several."""
         found = statements(sql)
         if not found:
@@ -180,7 +180,7 @@ class Database(ABC):
         return RunFailed(reason if verbatim else without_our_sql(reason))
 
     @abstractmethod
-    def _stream(self, query: str, batch_rows: int) -> AbstractContextManager[Result]: ...
+    def _stream(self, query: str, batch_rows: int) -> AbstractContextManager[RowStream]: ...
 
     @abstractmethod
     def _begin(self, snapshot: bool) -> None: ...

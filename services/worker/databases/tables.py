@@ -27,7 +27,7 @@ class TableFacts(NamedTuple):
     has_constraints: bool
 
 
-class Tables(ABC):
+class TableStore(ABC):
     """Methods that change a table are called within `writing`."""
 
     def __init__(self, database: Database) -> None:

@@ -1,4 +1,4 @@
-"""Replacing the rows of a table that fall in a span of time, inside `Tables.writing`."""
+"""Replacing the rows of a table that fall in a span of time, inside `TableStore.writing`."""
 
 from datetime import UTC, datetime
 
@@ -7,7 +7,7 @@ from msgspec import structs
 from ....events.jobs import DatasetJob, ModelJob
 from ....events.sql import uses_dates
 from ....events.times import DAY, midnight, parse_time
-from ..databases import Column, Staged, Table, Tables, find_column, timestamp
+from ..databases import Column, Staged, Table, TableStore, find_column, timestamp
 from ..execution import Execution, Outcome
 from .record import TableRecord, read_record, write_record
 from .replace import replace
@@ -20,7 +20,11 @@ BEGINNING = datetime.min.replace(tzinfo=UTC)
 
 class IncrementalRefresh:
     def __init__(
-        self, tables: Tables, table: Table, select: str, execution: Execution[DatasetJob | ModelJob]
+        self,
+        tables: TableStore,
+        table: Table,
+        select: str,
+        execution: Execution[DatasetJob | ModelJob],
     ) -> None:
         self._tables, self._table, self._select = tables, table, select
         self._database = tables.database

@@ -8,7 +8,7 @@ from datetime import datetime
 
 import msgspec
 
-from ..databases import OUR_COMMENT, Column, Table, Tables
+from ..databases import OUR_COMMENT, Column, Table, TableStore
 
 
 class TableRecord(msgspec.Struct, omit_defaults=True, frozen=True):
@@ -19,7 +19,7 @@ class TableRecord(msgspec.Struct, omit_defaults=True, frozen=True):
 
 
 def read_record(
-    tables: Tables, table: Table, present: list[Column], *, has_succeeded: bool
+    tables: TableStore, table: Table, present: list[Column], *, has_succeeded: bool
 ) -> TableRecord:
     comment, has_constraints = tables.facts(table)
     if comment and comment.startswith(OUR_COMMENT):
@@ -33,7 +33,7 @@ def read_record(
     return TableRecord(tuple(column.name for column in present) if is_ours else ())
 
 
-def write_record(tables: Tables, table: Table, record: TableRecord) -> None:
+def write_record(tables: TableStore, table: Table, record: TableRecord) -> None:
     comment, wanted = tables.facts(table).comment, msgspec.json.encode(record).decode()
     if comment != OUR_COMMENT + wanted and (not comment or comment.startswith(OUR_COMMENT)):
         tables.set_comment(table, OUR_COMMENT + wanted)

@@ -1,12 +1,14 @@
-"""Replacing all that a table holds, inside `Tables.writing`."""
+"""Replacing all that a table holds, inside `TableStore.writing`."""
 
 from ....events.work import Assignment
-from ..databases import Column, Staged, Table, Tables
+from ..databases import Column, Staged, Table, TableStore
 from ..execution import Outcome
 from .record import TableRecord, read_record, write_record
 
 
-def replace(tables: Tables, table: Table, rows: str | Staged, assignment: Assignment) -> Outcome:
+def replace(
+    tables: TableStore, table: Table, rows: str | Staged, assignment: Assignment
+) -> Outcome:
     """Gives the table the rows and the columns of a query, or of its staged result."""
     select = rows if isinstance(rows, str) else f"SELECT * FROM {rows.table.sql}"
     old = tables.columns(table)

@@ -1,7 +1,7 @@
 """Appending a result to its history. Nothing here removes a row or a column, or changes a value."""
 
 from ....events.work import Assignment
-from ..databases import Table, Tables, find_column
+from ..databases import Table, TableStore, find_column
 from ..execution import Outcome, RunFailed
 from .widening import append
 
@@ -9,7 +9,9 @@ TIME_COLUMN = "snapshot_at"
 RUN_COLUMN = "snapshot_run_id"
 
 
-def append_snapshot(tables: Tables, table: Table, result: str, assignment: Assignment) -> Outcome:
+def append_snapshot(
+    tables: TableStore, table: Table, result: str, assignment: Assignment
+) -> Outcome:
     database = tables.database
     columns = database.columns(f"(SELECT * FROM {result})")
     for name in (TIME_COLUMN, RUN_COLUMN):

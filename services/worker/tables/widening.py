@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from ..databases import Column, Staged, Table, Tables
+from ..databases import Column, Staged, Table, TableStore
 
 _NUMERIC = ("number", "float")
 _TEXT = "TEXT"
 
 
-def append(tables: Tables, table: Table, staged: Staged) -> list[str]:
+def append(tables: TableStore, table: Table, staged: Staged) -> list[str]:
     """Inserts the rows, after adding and widening columns for them. Returns notes on the types."""
     database, present = tables.database, tables.database.columns(table.sql)
     widened: dict[Column, str] = {}
@@ -40,7 +40,7 @@ def append(tables: Tables, table: Table, staged: Staged) -> list[str]:
     return notes
 
 
-def _common_type(tables: Tables, *sides: tuple[Table, Column]) -> str:
+def _common_type(tables: TableStore, *sides: tuple[Table, Column]) -> str:
     """The first type that the database finds to hold every value of both columns, else text."""
     (_, old), (_, new) = sides
     for type in _candidates(tables, old, new):
@@ -49,13 +49,13 @@ def _common_type(tables: Tables, *sides: tuple[Table, Column]) -> str:
     return _TEXT
 
 
-def _candidates(tables: Tables, old: Column, new: Column) -> Iterator[str]:
+def _candidates(tables: TableStore, old: Column, new: Column) -> Iterator[str]:
     # Between families a cast changes what a value means, as from true to 1.
     if old.family == new.family or (old.family in _NUMERIC and new.family in _NUMERIC):
         yield from dict.fromkeys(tables.common_types(old, new))
 
 
-def _holds(tables: Tables, type: str, table: Table, column: Column) -> bool:
+def _holds(tables: TableStore, type: str, table: Table, column: Column) -> bool:
     """Whether each value is the same after a conversion to `type` and one back."""
     if type == column.type:
         return True
@@ -71,13 +71,13 @@ def _holds(tables: Tables, type: str, table: Table, column: Column) -> bool:
     return tables.holds_throughout(table, f"{before} IS NOT DISTINCT FROM {after}")
 
 
-def _converted(tables: Tables, column: Column, type: str) -> str:
+def _converted(tables: TableStore, column: Column, type: str) -> str:
     # A number goes by way of its digits. Cast directly, the float 19.99 becomes 19.989999771118164.
     by_digits = column.family in _NUMERIC and type != column.type
     return f"CAST({tables.database.as_text(column.sql) if by_digits else column.sql} AS {type})"
 
 
-def _is_all_null(tables: Tables, table: Table, column: Column) -> bool:
+def _is_all_null(tables: TableStore, table: Table, column: Column) -> bool:
     return not tables.database.value(f"SELECT count({column.sql}) FROM {table.sql}")
 
 

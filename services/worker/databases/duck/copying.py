@@ -12,7 +12,7 @@ from ..copying import CopiedColumn, Copier
 from ..names import Column, Table
 from .files import SCRIPTS
 from .session import DuckDatabase
-from .tables import DuckTables
+from .tables import DuckTableStore
 
 _NO_HEADER = pyarrow.csv.WriteOptions(include_header=False)
 _FROM_PORTABLE = {
@@ -49,7 +49,7 @@ _KEPT_AS_TEXT = re.compile(r'^ENUM|^"NULL"|\bUNION\(|\bVARIANT\b')
 class DuckCopier(Copier):
     def __init__(self, database: DuckDatabase) -> None:
         self._database = database
-        self._tables = DuckTables(database)
+        self._tables = DuckTableStore(database)
 
     def portable_type(self, column: Column) -> str:
         if column.family == "number" and column.type.startswith("DECIMAL"):

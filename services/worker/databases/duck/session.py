@@ -10,10 +10,10 @@ from duckdb.sqltypes import DuckDBPyType
 
 from .....events.sql import scan
 from ...execution import RunFailed, StopSignal
-from ..base import BATCH_ROWS, LEFT_OPEN, NEEDS_NO_TRANSACTION, Database, Result, Row
+from ..base import BATCH_ROWS, LEFT_OPEN, NEEDS_NO_TRANSACTION, Database, Row, RowStream
 from ..copying import Copier
 from ..names import Column
-from ..tables import Tables
+from ..tables import TableStore
 from ..user_sql import as_written
 from . import values
 from .files import SCRIPTS, DuckFile
@@ -38,10 +38,10 @@ class DuckDatabase(Database):
         self.session = session
 
     @property
-    def tables(self) -> Tables:
-        from .tables import DuckTables
+    def tables(self) -> TableStore:
+        from .tables import DuckTableStore
 
-        return DuckTables(self)
+        return DuckTableStore(self)
 
     @property
     def copier(self) -> Copier:
@@ -154,11 +154,11 @@ class DuckDatabase(Database):
         return self.column(name, str(type), values.family(type))
 
     @contextmanager
-    def _stream(self, query: str, batch_rows: int) -> Iterator[Result]:
+    def _stream(self, query: str, batch_rows: int) -> Iterator[RowStream]:
         with self.guarded(verbatim=True):
             relation: duckdb.DuckDBPyRelation | None = self.session.sql(query)
             if relation is None:
-                yield Result([], iter(()))
+                yield RowStream([], iter(()))
                 return
             columns = list(map(self._column, relation.columns, relation.types))
             conversions = list(map(values.conversion, relation.types))
@@ -190,7 +190,7 @@ class DuckDatabase(Database):
             )
             return list(zip(*converted, strict=True))
 
-        yield Result(columns, iter(fetch, []))
+        yield RowStream(columns, iter(fetch, []))
 
     def _begin(self, snapshot: bool) -> None:
         # Every DuckDB transaction sees one moment.

@@ -7,14 +7,14 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 import duckdb
 
 from ..names import Column, Table
-from ..tables import OUR_COMMENT, Staged, TableFacts, Tables
+from ..tables import OUR_COMMENT, Staged, TableFacts, TableStore
 from .session import DuckDatabase
 
 # The most digits after the point that a DOUBLE of everyday size has.
 _FLOAT_SCALE = 18
 
 
-class DuckTables(Tables):
+class DuckTableStore(TableStore):
     database: DuckDatabase
 
     def locate(self, schema: str | None, name: str) -> Table:

@@ -13,10 +13,10 @@ import psycopg
 from psycopg.pq import TransactionStatus
 
 from ...execution import RunFailed, StopSignal
-from ..base import LEFT_OPEN, NEEDS_NO_TRANSACTION, Database, Result, Row
+from ..base import LEFT_OPEN, NEEDS_NO_TRANSACTION, Database, Row, RowStream
 from ..copying import Copier
 from ..names import Column, listed
-from ..tables import Tables
+from ..tables import TableStore
 from ..user_sql import as_written, statements
 from . import driver, values
 
@@ -58,10 +58,10 @@ class PostgresDatabase(Database):
         self._local_settings = _set("LOCAL", settings) if self.is_pooled else ""
 
     @property
-    def tables(self) -> Tables:
-        from .tables import PostgresTables
+    def tables(self) -> TableStore:
+        from .tables import PostgresTableStore
 
-        return PostgresTables(self)
+        return PostgresTableStore(self)
 
     @property
     def copier(self) -> Copier:
@@ -161,7 +161,7 @@ class PostgresDatabase(Database):
                     self.connection.execute("ROLLBACK; DISCARD TEMP")
 
     @contextmanager
-    def _stream(self, query: str, batch_rows: int) -> Iterator[Result]:
+    def _stream(self, query: str, batch_rows: int) -> Iterator[RowStream]:
         def fetch() -> list[Row]:
             with self.guarded():
                 return cursor.fetchmany(batch_rows)
@@ -172,7 +172,7 @@ class PostgresDatabase(Database):
                 with self.guarded():
                     # On a line of its own, as `enclosed` puts it, apart from the DECLARE before it.
                     cursor.execute(f"\n{query}")
-                yield Result(self._described(cursor), iter(fetch, []))
+                yield RowStream(self._described(cursor), iter(fetch, []))
         finally:
             with suppress(psycopg.Error):
                 cursor.close()

@@ -11,13 +11,13 @@ from contextlib import AbstractContextManager, contextmanager
 
 from ...execution import RunFailed
 from ..names import Column, Table
-from ..tables import Staged, TableFacts, Tables
+from ..tables import Staged, TableFacts, TableStore
 from . import dependents, swap
 from .dependents import oid
 from .session import MAX_NAME_BYTES, PostgresDatabase
 
 
-class PostgresTables(Tables):
+class PostgresTableStore(TableStore):
     database: PostgresDatabase
 
     def locate(self, schema: str | None, name: str) -> Table:
