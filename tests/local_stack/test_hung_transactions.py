@@ -1,16 +1,22 @@
 """A transaction whose markers were lost ends the way it really ended, on every topic."""
 
+import asyncio
+import signal
+
 import pytest
 from aiokafka import TopicPartition
+from fault_rounds.evidence import blocked_partitions
 
 from ontick.infra import hung_transactions
 from ontick.infra.errors import OntickError
 from ontick.infra.kafka import producer
 from ontick.infra.kafka_partitions import PartitionLeaders
+from ontick.infra.local.broker import Kafka
+from ontick.infra.settings import Settings
 from ontick.infra.topics import open_topics
 from ontick.services.scheduler.transaction import fencing_writer
 from support.hung import losing_markers, readable, write
-from support.stack import until
+from support.stack import running, until
 
 WRITTEN = ("events", "work", "commands")
 # The topics that got their marker, those that did not, and whether the transaction committed.
@@ -32,8 +38,8 @@ def settings(stack):
     return stack.settings
 
 
-def scheduler(settings):
-    return producer(settings, transactional_id=f"{settings.prefix}.scheduler.0")
+def scheduler(settings, **options):
+    return producer(settings, transactional_id=f"{settings.prefix}.scheduler.0", **options)
 
 
 async def commit(writer, value):
@@ -56,6 +62,29 @@ async def test_each_is_ended_as_its_other_parts_were_before_anything_new_is_writ
                 await commit(writer, b"after")
             expected += [b"before", *[value] * committed, b"after"]
     assert await readable(settings, topics, *WRITTEN) == dict.fromkeys(WRITTEN, expected)
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(900)
+async def test_a_real_crash_hangs_a_transaction_and_the_next_start_ends_it(tmp_path):
+    # Kafka loses the markers if it aborts before the session of its crashed self has expired.
+    kafka = Kafka(tmp_path, properties={"broker.session.timeout.ms": "30000"})
+    with running(kafka):
+        settings = Settings(kafka=kafka.address, partitions=1)
+        topics = await open_topics(settings)
+        async with scheduler(settings, transaction_timeout_ms=5000) as old:
+            await old.begin_transaction()
+            for topic in WRITTEN:
+                await old.send_and_wait(topics.name(topic), b"open")
+            kafka.send_signal(signal.SIGSTOP)
+        await asyncio.sleep(5)
+        kafka.kill()
+        kafka.start()
+        blocked = blocked_partitions(kafka.address, settings.prefix, seconds=15)
+        assert all(blocked[topic, 0] for topic in WRITTEN), "Kafka itself wrote the markers"
+        async with fencing_writer(settings, topics, 0) as writer:
+            await commit(writer, b"new")
+        assert await readable(settings, topics, *WRITTEN) == {topic: [b"new"] for topic in WRITTEN}
 
 
 async def test_one_that_hangs_under_a_living_scheduler_is_noticed(settings, monkeypatch):
