@@ -1,7 +1,6 @@
 """The records of the logs topic: what each attempt wrote, in chunks of whole lines."""
 
 import re
-from datetime import datetime
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -10,13 +9,13 @@ from msgspec import Meta, Struct
 KEPT_BYTES = 512 * 1024
 MAX_CHUNK_BYTES = 64 * 1024
 
-_Name = Annotated[str, Meta(pattern=r"^[^\x00]{1,512}\Z")]
-# All but tab and newline, with the marks that reorder text on the screen.
+_Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]{1,128}\Z")]
+# All but tab and newline, with the marks that break a line or reverse its direction.
 _CONTROL_CODE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 class LogChunk(Struct, kw_only=True, gc=False):
-    """It replaces whatever the attempt's log held from `position` on, so a repeat does no harm."""
+    """Whole lines of an attempt's log. It replaces any that it overlaps, so it can be repeated."""
 
     v: int = 1
     org: _Name
@@ -27,7 +26,6 @@ class LogChunk(Struct, kw_only=True, gc=False):
     text: Annotated[str, Meta(max_length=MAX_CHUNK_BYTES)]
     # The attempt has ended, and nothing follows.
     last: bool = False
-    at: Annotated[datetime, Meta(tz=True)]
 
 
 def visible(text: str) -> str:

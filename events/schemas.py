@@ -16,6 +16,7 @@ from .commands import COMMAND_TYPES
 from .fields import Blankable, OneOrMany
 from .log import AnyEntry
 from .records import DeadLetter, Notification, Result, RunStatus, Skip
+from .run_logs import LogChunk
 from .times import parse_time
 from .work import AnyWorkerMessage, Orders, Provision
 
@@ -50,6 +51,7 @@ _RECORDS: dict[str, Any] = {
     "orders": Orders,
     "provision": Provision,
     "event-log-entry": AnyEntry,
+    "log-chunk": LogChunk,
 }
 _TOPICS = {
     "commands": _Topic("Commands, workers' messages and clock ticks.", "org", None),
@@ -60,6 +62,7 @@ _TOPICS = {
     "work": _Topic("Assignments, grants and stop orders for workers.", "org/agent", "orders"),
     "provisioning": _Topic("Orders to start and stop elastic agents.", "org/agent", "provision"),
     "dead-letters": _Topic("Records that are not commands at all.", None, "dead-letter"),
+    "logs": _Topic("What each attempt wrote. Workers write it.", "org", "log-chunk"),
 }
 
 
@@ -162,7 +165,7 @@ def _asyncapi(commands: list[str]) -> Schema:
                 for message in messages
             },
         }
-        action = "send" if topic.record else "receive"
+        action = "receive" if name in ("commands", "logs") else "send"
         operations[f"{action}-{name}"] = {
             "action": action,
             "channel": {"$ref": f"#/channels/{name}"},

@@ -38,7 +38,8 @@ class WrongSetting:
 
 async def check_topics(settings: Settings, topics: Topics) -> None:
     """Raises OntickError for a setting that loses data, and logs those that only risk it."""
-    names = {topics.name(topic): topic for topic in RETENTION_DAYS}
+    # No promise rests on the logs topic, so it may have any settings, or be missing.
+    names = {topics.name(topic): topic for topic in RETENTION_DAYS if topic != "logs"}
     async with admin_client(settings) as admin, time_limit(settings, 30):
         brokers = len((await from_any_broker(admin.describe_cluster))["brokers"])
         described = await from_any_broker(lambda: admin.describe_topics(list(names)))

@@ -42,6 +42,8 @@ RETENTION_DAYS = {
     "dead-letters": 30,
     # What the notifier has sent. It must outlive the notifications themselves.
     "receipts": 35,
+    # What runs wrote, until the projector has stored it.
+    "logs": 7,
 }
 # Only the scheduler writes these, in transactions. The events must come first: hung transactions
 # are ended in this order.
@@ -57,6 +59,8 @@ TRANSACTIONAL = (
 # This topic exists only while `ontick restore` fills the cluster.
 RESTORING = "restoring"
 FULL_REPLICATION = 3
+# Kafka deletes the oldest logs of a partition beyond this, however much runs print.
+MAX_LOGS_BYTES = 1024**3
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,7 @@ async def open_topics(settings: Settings, *, restoring: bool = False) -> Topics:
     """Makes the topics that are missing, and waits for their leaders. Raises OntickError.
 
     Only `ontick restore` itself, which passes `restoring`, may use a cluster that it is filling.
+    Jobs run without the logs topic, so a role that may not create it goes on while it is missing.
     """
     names = {f"{settings.prefix}.{topic}": topic for topic in RETENTION_DAYS}
     async with admin_client(settings) as admin, time_limit(settings, seconds=60):
@@ -106,8 +111,13 @@ async def open_topics(settings: Settings, *, restoring: bool = False) -> Topics:
                 like_events = len(events[0]["replicas"]) if events else None
                 replicas = settings.replication or like_events
                 # Another process may be making them at the same moment.
-                with suppress(TopicAlreadyExistsError):
-                    await _create(admin, settings, missing, count, replicas)
+                try:
+                    with suppress(TopicAlreadyExistsError):
+                        await _create(admin, settings, missing, count, replicas)
+                except OntickError:
+                    if list(missing.values()) != ["logs"]:
+                        raise
+                    del names[f"{settings.prefix}.logs"]
             elif all(part["leader"] >= 0 for parts in found.values() for part in parts):
                 break
             await asyncio.sleep(0.1)
@@ -191,8 +201,12 @@ def topic_configs(topic: str, replication: int) -> dict[str, str]:
     }
     if days:
         configs["segment.ms"] = "86400000"
-    if topic == "snapshots":
-        # A snapshot that is lost costs only time.
+    if topic == "logs":
+        configs["retention.bytes"] = str(MAX_LOGS_BYTES)
+        # Kafka deletes only whole segments.
+        configs["segment.bytes"] = str(MAX_LOGS_BYTES // 8)
+    if topic in ("snapshots", "logs"):
+        # A snapshot that is lost costs only time, and logs are not worth a wait for the disk.
         configs["flush.messages"] = str(2**63 - 1)
     elif replication == 1:
         # With no second copy, only the disk can keep what was acknowledged.

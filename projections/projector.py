@@ -18,6 +18,7 @@ from ..infra.topics import open_topics
 from . import retention
 from .batch import EventBatch
 from .feed import AnotherLog, Feed, open_feed
+from .log_projector import keep_expiring_logs, keep_projecting_logs
 from .migrate import migrate
 from .rebuild import SET_ASIDE_SCHEMA, start_over
 from .store import ProjectionStore, Superseded
@@ -113,11 +114,17 @@ class _Projector:
                     return
                 logger.info("projecting %s", topics.name("events"))
                 ACTIVE.set(1)
-                expiring = asyncio.create_task(retention.keep_expiring(settings))
+                beside = [
+                    asyncio.create_task(retention.keep_expiring(settings)),
+                    asyncio.create_task(keep_projecting_logs(settings, topics)),
+                    asyncio.create_task(keep_expiring_logs(settings)),
+                ]
                 try:
                     await self._project(feed, store)
                 finally:
-                    expiring.cancel()
+                    for task in beside:
+                        task.cancel()
+                    await asyncio.wait(beside, timeout=5)
 
     async def _project(self, feed: Feed, store: ProjectionStore) -> None:
         wait = linger = 0.0

@@ -143,6 +143,8 @@ class ProjectionStore:
     async def _delete_org(self, org: str, at: datetime) -> None:
         for (table,) in await self._connection.fetch(_SQL["tables_of_orgs"], self._schema):
             await self._connection.execute(f"DELETE FROM {table} WHERE org = $1", org)
+        if await has_relation(self._connection, "ontick_logs", "chunks"):
+            await self._connection.execute(_SQL["delete_logs"], org, at)
         if await has_relation(self._connection, "ontick_auth", "tokens"):
             await self._connection.execute(_SQL["revoke_tokens"], org, at)
 

@@ -55,6 +55,10 @@ ORDER BY c.oid
 UPDATE ontick_auth.tokens SET revoked_at = $2
 WHERE org = $1 AND created_at <= $2 AND revoked_at IS NULL
 
+-- name: delete_logs
+-- As with tokens, a rebuild must spare those of a later org of the same name.
+DELETE FROM ontick_logs.chunks WHERE org = $1 AND at <= $2
+
 -- name: add_outage
 INSERT INTO outages (org, partition, since, until) VALUES ($1, $2, $3, $4)
 

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from ....events.commands import UserCommand
 from ....events.records import Result, RunStatus
 from ....events.schemas import InputSchemas
+from ....projections.run_logs import LogPage
 from ....projections.why import Explanation
 from ...simulator.forecast import Forecast
 from ..cron_words import CronPreview
@@ -16,7 +17,7 @@ from ..problems import Refusal
 from ..tokens import Token
 from .answers import REFERENCE, content
 
-_ANSWERS = (Result, RunStatus, Explanation, Forecast, CronPreview, Page, Refusal, Token)
+_ANSWERS = (Result, RunStatus, Explanation, Forecast, CronPreview, LogPage, Page, Refusal, Token)
 
 
 def describe(document: dict[str, Any]) -> None:

@@ -7,9 +7,11 @@ import msgspec
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from ....events.fields import RunDate
-from ....events.intake import MAX_BYTES_WITH_STEPS, MAX_DEPTH
+from ....events.intake import MAX_BYTES_WITH_STEPS
+from ....events.json_limits import MAX_DEPTH
 from ....events.records import Result
 from ....projections import reads
+from ....projections.run_logs import LogPage, read_logs
 from ....projections.why import Explanation, explain
 from ...simulator.forecast import MAX_HOURS, Forecast
 from .. import commands
@@ -111,6 +113,21 @@ async def run(backend: Served, token: Caller, run_id: str) -> Json:
 async def why_run(backend: Served, token: Caller, run_id: str) -> Json:
     found(await backend.ask(reads.run, token.org, run_id), "run", run_id)
     return Json(await backend.ask(explain, token.org, run_id))
+
+
+@_in_org.get("/runs/{run_id}/logs", summary="What a run wrote", responses=answers(LogPage))
+async def logs(
+    backend: Served,
+    token: Caller,
+    run_id: str,
+    attempt: Annotated[int | None, Query(ge=1)] = None,
+    after: Annotated[int, Query(ge=0)] = 0,
+) -> Json:
+    """To follow it, ask again with the answer's `cursor` as `after`, until `ended`."""
+    page = await backend.ask(read_logs, token.org, run_id, attempt, after)
+    if page is None:
+        raise Problem("not_found", f"there is no run {run_id[:128]!r}")
+    return Json(page)
 
 
 @_in_org.get("/queries/{query_id}", summary="A saved query")
