@@ -10,7 +10,7 @@ from ...infra.errors import OntickError
 from ...infra.settings import Settings
 from ..client import Client
 from ..manifest.dependencies import link
-from ..manifest.items import Finding, Stored, messages, refuse
+from ..manifest.items import Diagnostic, Stored, messages, refuse
 from ..manifest.plan import Action, PlannedChange, conflicts, plan, pruned_keys, read_stored
 from ..manifest.project import Project
 from ..manifest.review import review
@@ -170,11 +170,11 @@ def _raise_rejections(changes: list[PlannedChange]) -> None:
         if change.item:
             steps = field.removeprefix(f"{change.noun}.").split(".") if field else []
             path = tuple(int(step) if step.isdecimal() else step for step in steps)
-            found.append(change.item.finding(path, reason))
+            found.append(change.item.diagnostic(path, reason))
         else:
-            found.append(Finding("", 0, f"{change.noun} {change.id} was not deleted: {reason}"))
+            found.append(Diagnostic("", 0, f"{change.noun} {change.id} was not deleted: {reason}"))
     spared = sum(not change.item and not change.result for change in changes)
     if found and spared:
         skipped = f"{counted(spared, 'deletion')} skipped, because a put was rejected."
-        found.append(Finding("", 0, skipped))
+        found.append(Diagnostic("", 0, skipped))
     refuse(found)

@@ -48,7 +48,8 @@ async def catch_up(connection: Connection, settings: Settings, orgs: Sequence[st
         ]
         # The last offset is a transaction's commit marker, which is not a record.
         behind = sum(max(0, ends[row["partition"]] - 1 - row["next_offset"]) for row in rows)
-        # Nor are the aborted records that a crash leaves. Only the projector's own lag shows that.
+        # A crash can leave aborted records at the end, which the projector never counts as read.
+        # So it has also caught up once it has reported, in fresh checks, that it has no lag.
         checks |= {row["checked_at"] for row in rows}
         if not behind or (len(checks) > 2 and not any(row["lag"] for row in rows)):
             return None
@@ -63,7 +64,7 @@ async def _ends_of_events(
 ) -> dict[int, int]:
     name = topics.name("events")
     async with kafka.time_limit(settings, STALL_SECONDS), kafka.consumer(settings) as consumer:
-        # Asking for it by name could create it.
+        # The topics are listed, because asking for this one by name could make Kafka create it.
         if name not in await consumer.topics():
             raise OntickError(f"Kafka at {settings.kafka} shows no topic {name}")
         wanted = {TopicPartition(name, topics.partition_of(org)) for org in orgs}

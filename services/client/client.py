@@ -47,7 +47,7 @@ class NoAnswer(OntickError):
         self.command_ids = command_ids
 
 
-class _Call:
+class _PendingCall:
     """One `send_all` in progress."""
 
     def __init__(self) -> None:
@@ -75,7 +75,7 @@ class Client:
         self._resources = AsyncExitStack()
         self._writer = Writer(self._settings)
         # Commands that share an id get their results in the order in which they were sent.
-        self._waiting: dict[_Key, list[tuple[_Call, int]]] = {}
+        self._waiting: dict[_Key, list[tuple[_PendingCall, int]]] = {}
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as resources:
@@ -106,11 +106,11 @@ class Client:
 
         `timeout` is the longest wait for the next result, so a long list needs no longer one.
         """
-        topics, call = self._topics, _Call()
+        topics, call = self._topics, _PendingCall()
         try:
             chunk: list[tuple[str, bytes]] = []
             for command in commands:
-                if record := self._enlist(call, command):
+                if record := self._register(call, command):
                     chunk.append(record)
                 if len(chunk) == _CHUNK_COMMANDS:
                     await self._writer.write(topics, chunk)
@@ -152,8 +152,8 @@ class Client:
                 await kafka.follow(consumer, [TopicPartition(topic, each) for each in partitions])
             yield consumer
 
-    def _enlist(self, call: _Call, command: Mapping[str, Any]) -> tuple[str, bytes] | None:
-        """The org and the record to write, unless the command is refused here."""
+    def _register(self, call: _PendingCall, command: Mapping[str, Any]) -> tuple[str, bytes] | None:
+        """Notes that the command awaits a result. Returns its org and record, or None if refused."""
         body = {"v": 1, "org": self.org, "actor": self.actor, **command}
         if body.get("command_id") is None:
             body["command_id"] = os.urandom(12).hex()
@@ -167,7 +167,7 @@ class Client:
         self._waiting.setdefault(key, []).append((call, index))
         return key[0], value
 
-    def _forget(self, call: _Call) -> None:
+    def _forget(self, call: _PendingCall) -> None:
         for key in call.unanswered():
             if others := [each for each in self._waiting.pop(key, ()) if each[0] is not call]:
                 self._waiting[key] = others
@@ -197,7 +197,7 @@ class Client:
 
 
 class _Statuses:
-    """Not a generator, which a time-out around one step would end for good."""
+    """A class and not a generator, because a time-out around `anext` would close a generator."""
 
     def __init__(self, consumer: AIOKafkaConsumer, org: str, job_id: str | None) -> None:
         self._consumer = consumer

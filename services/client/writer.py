@@ -48,7 +48,7 @@ class Writer:
                 await self.close()
             raise Unreachable(f"{error}; what was being sent may still take effect") from error
         finally:
-            # Or asyncio would log each failure that nobody looked at.
+            # asyncio logs the failure of each future that was neither awaited nor canceled.
             for delivery in deliveries:
                 delivery.cancel()
 
@@ -57,7 +57,8 @@ class Writer:
         await self._resources.pop_all().aclose()
 
     async def _started(self) -> AIOKafkaProducer:
-        # The deadline covers the queue for the lock, or each caller would wait out those ahead.
+        # The time limit includes the wait for the lock. Otherwise, with Kafka down, each caller
+        # would first sit through the limits of all the callers ahead of it.
         async with kafka.time_limit(self._settings, ACKNOWLEDGE_SECONDS), self._starting:
             if self._producer is None:
                 opening = kafka.producer(self._settings)
@@ -66,7 +67,11 @@ class Writer:
 
 
 def encode(body: dict[str, Any]) -> bytes:
-    """Refuses what would get no result that could be matched. The scheduler judges the rest."""
+    """The command's record.
+
+    Raises Rejection only where the scheduler's result could not be matched to the command, such
+    as for a bad org or id. The scheduler checks everything else.
+    """
     kind, org, command_id = body.get("type"), body["org"], body["command_id"]
     try:
         value = msgspec.json.encode(body)

@@ -24,7 +24,7 @@ _ENDED = """
         when 'step' then pipeline_run_id in (select run_id from ontick.runs where job_id = any($1))
         else job_id = any($1)
     end
-    order by finished_at, created_at
+    order by finished_at, kind = 'pipeline', created_at
 """
 
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from .documents import ParsedDocument
-from .items import Finding, Item
+from .items import Diagnostic, Item
 from .syntax import Steps
 
 FOLDED_COMMENT = (
@@ -21,7 +21,7 @@ _QUOTE_OR_COMMENT = re.compile(
 )
 
 
-def folded_comments(item: Item) -> Iterator[Finding]:
+def folded_comments(item: Item) -> Iterator[Diagnostic]:
     """A mistake for each piece of the item's SQL in which a comment has swallowed later lines."""
     texts: dict[Steps, Any] = {
         (name,): item.body[name] for name in _SQL_FIELDS if name in item.body
@@ -29,7 +29,7 @@ def folded_comments(item: Item) -> Iterator[Finding]:
     texts |= {("rules", index, "sql"): rule.get("sql") for index, rule in _rules(item.body)}
     for path, sql in texts.items():
         if line := folded_comment_line(item.document, (*item.path, *path), sql):
-            yield item.finding(path, FOLDED_COMMENT, line=line)
+            yield item.diagnostic(path, FOLDED_COMMENT, line=line)
 
 
 def folded_comment_line(document: ParsedDocument, path: Steps, sql: Any) -> int | None:

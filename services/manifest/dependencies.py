@@ -13,7 +13,7 @@ from ...events.commands import QueryDefinition
 from ...events.graph import upstream_of
 from ...events.jobs import JOB, Job, PipelineJob, QualityJob
 from .inference import Read, TableIndex
-from .items import MAX_FINDINGS_SHOWN, Finding, Item, Stored
+from .items import MAX_DIAGNOSTICS_SHOWN, Diagnostic, Item, Stored
 from .step_selectors import Edges, Selection
 from .validation import listed_steps, validate
 
@@ -24,10 +24,10 @@ class Linked:
     items: list[Item] = field(default_factory=list)
     # By org and id: the project's jobs, and those that are stored beside them.
     jobs: dict[str, dict[str, Job]] = field(default_factory=dict)
-    mistakes: list[Finding] = field(default_factory=list)
+    mistakes: list[Diagnostic] = field(default_factory=list)
     # Those of the mistakes that are cycles.
-    cycles: list[Finding] = field(default_factory=list)
-    warnings: list[Finding] = field(default_factory=list)
+    cycles: list[Diagnostic] = field(default_factory=list)
+    warnings: list[Diagnostic] = field(default_factory=list)
 
 
 def link(items: list[Item], stored: Stored) -> Linked:
@@ -136,7 +136,7 @@ class _OrgLinker:
         """A pipeline starts before its steps and ends after them, and neither may make a cycle."""
         graphs = (self._with_pipelines_after_steps, self._with_steps_after_pipelines)
         for edges in graphs if self._steps else graphs[:1]:
-            while len(self._result.cycles) <= MAX_FINDINGS_SHOWN:
+            while len(self._result.cycles) <= MAX_DIAGNOSTICS_SHOWN:
                 try:
                     TopologicalSorter(edges()).prepare()
                     break
@@ -152,7 +152,7 @@ class _OrgLinker:
             job, need = max(inferred)
             reason = f"{need} is not added to needs, because of a cycle: {_spelt_out(cycle, job)}"
             path = self._inferred[job].pop(need).path
-            self._result.warnings.append(self._own[job].finding(path, reason))
+            self._result.warnings.append(self._own[job].diagnostic(path, reason))
             self._upstream[job].remove(need)
             return
         # Each edge as the job that has it, its field, and the job that the field names.
@@ -163,9 +163,9 @@ class _OrgLinker:
         (self._steps if field_name == "steps" else self._upstream)[job].remove(other)
         if job in self._own:
             reason = f"makes a cycle: {_spelt_out(cycle, job)}"
-            finding = self._own[job].finding((field_name,), reason)
-            self._result.cycles.append(finding)
-            self._result.mistakes.append(finding)
+            diagnostic = self._own[job].diagnostic((field_name,), reason)
+            self._result.cycles.append(diagnostic)
+            self._result.mistakes.append(diagnostic)
 
     def _field_for(self, job: str, waits_for: str) -> tuple[str, str, str]:
         if waits_for in self._upstream.get(job, ()):

@@ -9,7 +9,7 @@ from typing import Any
 from ...events.mistakes import likely_meant
 from ...infra.errors import OntickError
 from .documents import ParsedDocument, read_documents
-from .items import SECTIONS, Finding
+from .items import SECTIONS, Diagnostic
 
 TOP_LEVEL_KEYS = ("org", "vars", "models", *SECTIONS)
 _DEFINITIONS = (".yaml", ".yml", ".json")
@@ -21,7 +21,7 @@ class ProjectFiles:
     # Each `.sql` file by its real path: its name as the user would write it, and whether it is a
     # model even if no YAML mentions it.
     sql: dict[Path, tuple[Path, bool]] = field(default_factory=dict)
-    warnings: list[Finding] = field(default_factory=list)
+    warnings: list[Diagnostic] = field(default_factory=list)
 
 
 def find_files(paths: Sequence[str | Path], var_files: Sequence[str | Path]) -> ProjectFiles:
@@ -85,7 +85,7 @@ def _read(file: str | Path, found: ProjectFiles, *, in_folder: bool) -> None:
         found.documents += documents
     else:
         message = f"{file}: left out, because it has none of {', '.join(TOP_LEVEL_KEYS)}"
-        found.warnings.append(Finding(str(file), 0, message))
+        found.warnings.append(Diagnostic(str(file), 0, message))
 
 
 def _is_ours(value: Any) -> bool:

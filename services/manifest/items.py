@@ -12,7 +12,7 @@ from ...infra.errors import OntickError
 from .documents import ParsedDocument
 from .syntax import Steps
 
-MAX_FINDINGS_SHOWN = 50
+MAX_DIAGNOSTICS_SHOWN = 50
 # In the order of sending: a query can name an agent, and a job can name both.
 SECTIONS = {"settings": "settings", "agents": "agent", "queries": "query", "jobs": "job"}
 
@@ -22,7 +22,7 @@ Key = tuple[str, str, str]
 Stored = dict[Key, dict[str, Any]]
 
 
-class Finding(NamedTuple):
+class Diagnostic(NamedTuple):
     """A mistake or a warning. `message` begins with the file and the line, if it has them."""
 
     file: str
@@ -30,7 +30,7 @@ class Finding(NamedTuple):
     message: str
 
     @classmethod
-    def at(cls, document: ParsedDocument, path: Steps, reason: str) -> "Finding":
+    def at(cls, document: ParsedDocument, path: Steps, reason: str) -> "Diagnostic":
         return cls(document.file, document.line(path), document.describe(Mistake(path, reason)))
 
 
@@ -64,7 +64,7 @@ class Item:
         legacy = {} if self.legacy is False else {"legacy": self.legacy}
         return {"type": kind, "org": self.org, self.noun: self.body, **legacy}
 
-    def finding(self, path: Steps, reason: str, *, line: int | None = None) -> Finding:
+    def diagnostic(self, path: Steps, reason: str, *, line: int | None = None) -> Diagnostic:
         """`path` is within the item. The message names the item by its id, if it has one."""
         name = self.body.get("id") if isinstance(self.body, dict) else None
         known = self.noun != "settings" and isinstance(name, str) and ID.fullmatch(name)
@@ -75,19 +75,19 @@ class Item:
             whole_path = (*start, *path[1:])
         line = line or document.line(whole_path)
         message = f"{document.file}:{line}: {label}: {Mistake(path, reason).message}"
-        return Finding(document.file, line, message)
+        return Diagnostic(document.file, line, message)
 
 
-def messages(findings: Iterable[Finding]) -> list[str]:
+def messages(diagnostics: Iterable[Diagnostic]) -> list[str]:
     """In the order of files and lines, and cut short if there is a flood of them."""
-    ordered = sorted(dict.fromkeys(findings), key=lambda each: (each.file, each.line))
-    lines = [each.message for each in ordered[:MAX_FINDINGS_SHOWN]]
+    ordered = sorted(dict.fromkeys(diagnostics), key=lambda each: (each.file, each.line))
+    lines = [each.message for each in ordered[:MAX_DIAGNOSTICS_SHOWN]]
     if hidden := len(ordered) - len(lines):
         lines.append(f"… and {hidden:,} more")
     return lines
 
 
-def refuse(mistakes: Iterable[Finding]) -> None:
+def refuse(mistakes: Iterable[Diagnostic]) -> None:
     """Raises OntickError if there are any."""
     if lines := messages(mistakes):
         raise OntickError("\n".join(lines))

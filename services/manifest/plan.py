@@ -9,7 +9,7 @@ from ...events.mistakes import did_you_mean
 from ...events.records import Result
 from ...infra.postgres import Connection
 from ...projections import reads
-from .items import MAX_FINDINGS_SHOWN, Finding, Item, Key, Stored
+from .items import MAX_DIAGNOSTICS_SHOWN, Diagnostic, Item, Key, Stored
 from .project import Project
 
 # "save" is a put that could not be compared with what is stored.
@@ -74,24 +74,24 @@ def plan(items: list[Item], stored: Stored | None, pruned: list[Key]) -> list[Pl
     return puts + [PlannedChange(*key, "delete") for key in pruned]
 
 
-def conflicts(items: list[Item], stored: Stored, pruned: list[Key]) -> Iterator[Finding]:
+def conflicts(items: list[Item], stored: Stored, pruned: list[Key]) -> Iterator[Diagnostic]:
     """The puts that the scheduler would reject: a changed kind, or an unknown agent or query."""
     for item in items:
         was = stored.get(item.key)
         if item.noun == "job" and was and was["kind"] != item.body["kind"]:
             reason = f"is {was['kind']}, and cannot change: delete the job, or use another id"
-            yield item.finding(("kind",), reason)
+            yield item.diagnostic(("kind",), reason)
     for noun in _REFERENCES:
         yield from unknown_names(items, noun, stored, pruned)
 
 
 def unknown_names(
     items: list[Item], noun: str, stored: Stored, pruned: list[Key]
-) -> Iterator[Finding]:
+) -> Iterator[Diagnostic]:
     """Each use of an agent, or of a query, that would not exist after the apply."""
     kept = {key for key in (*(item.key for item in items), *stored) if key[1] == noun}
     kept.difference_update(pruned)
-    hints_left = MAX_FINDINGS_SHOWN
+    hints_left = MAX_DIAGNOSTICS_SHOWN
     for item in items:
         field = _REFERENCES[noun].get(item.noun)
         name = field and item.body.get(field)
@@ -105,7 +105,7 @@ def unknown_names(
         elif hints_left:
             hints_left -= 1
             reason += did_you_mean(name, sorted(key[2] for key in kept if key[0] == item.org))
-        yield item.finding((field,), reason)
+        yield item.diagnostic((field,), reason)
 
 
 def _put(item: Item, was: dict[str, Any] | None) -> PlannedChange:

@@ -12,7 +12,7 @@ from .as_typed import folded_comments, with_rule_values_as_typed
 from .dependencies import link
 from .documents import ParsedDocument
 from .folders import TOP_LEVEL_KEYS, ProjectFiles, find_files
-from .items import SECTIONS, Finding, Item, Key, refuse
+from .items import SECTIONS, Diagnostic, Item, Key, refuse
 from .sql_files import FILE_FIELDS, SqlFiles
 from .syntax import Steps
 from .validation import validate
@@ -29,7 +29,7 @@ class Project:
     items: list[Item]
     # For each org, the nouns of the sections that the files have, even empty ones.
     sections: dict[str, set[str]]
-    warnings: list[Finding]
+    warnings: list[Diagnostic]
 
 
 def load(path: str | Path, *, org: str = "default") -> list[dict[str, Any]]:
@@ -60,7 +60,7 @@ def read_project(
 class _ProjectReader:
     def __init__(self, files: ProjectFiles, default_org: str) -> None:
         self._files, self._default_org = files, default_org
-        self.mistakes: list[Finding] = []
+        self.mistakes: list[Diagnostic] = []
         self.sections: dict[str, set[str]] = {}
         self.variables = Variables(self.mistakes, files.warnings)
 
@@ -111,7 +111,7 @@ class _ProjectReader:
         path = (*root, "org")
         org = self.variables.fill(
             value.get("org", self._default_org),
-            lambda _path, _above, reason: Finding.at(document, path, reason),
+            lambda _path, _above, reason: Diagnostic.at(document, path, reason),
         )
         if isinstance(org, str) and ID.fullmatch(org):
             return org
@@ -149,7 +149,7 @@ class _ProjectReader:
         item.body = with_rule_values_as_typed(item)
         if item.document.may_have_variables:
             item.body = self.variables.fill(
-                item.body, lambda path, _above, reason: item.finding(path, reason)
+                item.body, lambda path, _above, reason: item.diagnostic(path, reason)
             )
         if item.noun == "job" and "legacy" in item.body:
             item.body = dict(item.body)
@@ -164,13 +164,13 @@ class _ProjectReader:
         first = items.setdefault(item.key, item)
         if first is not item:
             path = ("id",) if named else ()
-            file, line, _ = first.finding(path, "")
+            file, line, _ = first.diagnostic(path, "")
             where = f"on line {line}" if file == item.document.file else f"at {file}:{line}"
             reason = f"duplicate in org {item.org}; the first is {where}"
-            self.mistakes.append(item.finding(path, reason))
+            self.mistakes.append(item.diagnostic(path, reason))
 
     def _note(self, document: ParsedDocument, path: Steps, reason: str) -> None:
-        self.mistakes.append(Finding.at(document, path, reason))
+        self.mistakes.append(Diagnostic.at(document, path, reason))
 
 
 def _has_sql_files(item: Item) -> bool:

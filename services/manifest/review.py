@@ -16,7 +16,7 @@ from ...events.sql import query_error
 from ...infra.settings import Settings
 from .dependencies import Linked, references
 from .inference import sql_of
-from .items import MAX_FINDINGS_SHOWN, Finding, Item, Stored
+from .items import MAX_DIAGNOSTICS_SHOWN, Diagnostic, Item, Stored
 from .plan import unknown_names
 from .project import Project
 from .sql_reads import Unparsable, tables_read
@@ -27,8 +27,8 @@ from .syntax import Steps
 class Review:
     # `ontick check` fails on these. `apply` only warns, because the job may be added later, and
     # the workers may have another ontick.toml.
-    faults: list[Finding] = field(default_factory=list)
-    warnings: list[Finding] = field(default_factory=list)
+    faults: list[Diagnostic] = field(default_factory=list)
+    warnings: list[Diagnostic] = field(default_factory=list)
 
 
 def review(project: Project, linked: Linked, stored: Stored | None, settings: Settings) -> Review:
@@ -53,15 +53,15 @@ def _review_sql(item: Item, job: Job, found: Review) -> None:
     for path, sql in sql_of(job):
         if isinstance(job, DatasetJob | ModelJob | GraphJob) and (error := query_error(sql)):
             reason = f"{error}, so the job will not run{_syntax_hint(sql)}"
-            found.faults.append(item.finding(path, reason, line=_error_line(item, path, sql)))
+            found.faults.append(item.diagnostic(path, reason, line=_error_line(item, path, sql)))
         else:
             found.warnings += _unparsable(item, path, sql)
 
 
-def _unparsable(item: Item, path: Steps, sql: str) -> Iterator[Finding]:
+def _unparsable(item: Item, path: Steps, sql: str) -> Iterator[Diagnostic]:
     if isinstance(result := tables_read(sql), Unparsable):
         reason = f"{result.reason}, so no needs are inferred from it{_syntax_hint(sql)}"
-        yield item.finding(path, reason, line=_error_line(item, path, sql))
+        yield item.diagnostic(path, reason, line=_error_line(item, path, sql))
 
 
 def _error_line(item: Item, path: Steps, sql: str) -> int | None:
@@ -78,20 +78,22 @@ def _syntax_hint(sql: str) -> str:
     return ""
 
 
-def _unknown_jobs(linked: Linked) -> Iterator[Finding]:
-    hints_left = MAX_FINDINGS_SHOWN
+def _unknown_jobs(linked: Linked) -> Iterator[Diagnostic]:
+    hints_left = MAX_DIAGNOSTICS_SHOWN
     for item in linked.items:
         jobs = linked.jobs.get(item.org, {})
         for field_name, name in references(item.job) if item.job else ():
             if name not in jobs:
                 hint = did_you_mean(name, jobs) if (hints_left := hints_left - 1) >= 0 else ""
                 purpose = " to come after" if field_name.startswith("after") else ""
-                yield item.finding((field_name,), f"there is no job {name!r}{purpose}{hint}")
+                yield item.diagnostic((field_name,), f"there is no job {name!r}{purpose}{hint}")
             elif field_name == "built_on" and jobs[name].kind != "model":
-                yield item.finding((field_name,), f"{name!r} is not a model, so this will not run")
+                yield item.diagnostic(
+                    (field_name,), f"{name!r} is not a model, so this will not run"
+                )
 
 
-def _unconfigured(items: list[Item], settings: Settings) -> Iterator[Finding]:
+def _unconfigured(items: list[Item], settings: Settings) -> Iterator[Diagnostic]:
     """Each connection and destination that the settings lack, where it is first named."""
     seen = set()
     for item in items:
@@ -116,10 +118,10 @@ def _unconfigured(items: list[Item], settings: Settings) -> Iterator[Finding]:
                 else:
                     hint = did_you_mean(name, shared)
                     reason = f"there is no {noun} {name!r} in {settings.config}{hint}"
-                yield item.finding((field_name,), reason)
+                yield item.diagnostic((field_name,), reason)
 
 
-def _unable_to_run(linked: Linked, stored: Stored) -> Iterator[Finding]:
+def _unable_to_run(linked: Linked, stored: Stored) -> Iterator[Diagnostic]:
     """Drafts that have a schedule, and steps that are drafts or paused."""
     own = {item.key: item for item in linked.items}
 
@@ -137,7 +139,9 @@ def _unable_to_run(linked: Linked, stored: Stored) -> Iterator[Finding]:
     for item in linked.items:
         job = item.job
         if isinstance(job, ModelJob) and (job.cron or job.full_cron) and is_draft(item.org, job):
-            yield item.finding(("published",), f"a draft does not fire on its schedule; {advice}")
+            yield item.diagnostic(
+                ("published",), f"a draft does not fire on its schedule; {advice}"
+            )
     for org, jobs in linked.jobs.items():
         for pipeline in (job for job in jobs.values() if job.kind == "pipeline"):
             for step in (jobs[name] for name in pipeline.steps if name in jobs):
@@ -150,6 +154,6 @@ def _unable_to_run(linked: Linked, stored: Stored) -> Iterator[Finding]:
                 reason = f"{step.id} is {state}, so it fails each scheduled run of {pipeline.id}"
                 reason += f"; {advice}" if flag == "published" else ""
                 if at_step := own.get((org, "job", step.id)):
-                    yield at_step.finding((flag,), reason)
+                    yield at_step.diagnostic((flag,), reason)
                 elif at_pipeline := own.get((org, "job", pipeline.id)):
-                    yield at_pipeline.finding(("steps",), reason)
+                    yield at_pipeline.diagnostic(("steps",), reason)

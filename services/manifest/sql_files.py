@@ -9,7 +9,7 @@ from ...events.mistakes import did_you_mean
 from ...infra.errors import OntickError
 from .documents import ParsedDocument, read_text
 from .folders import ProjectFiles, files_under, is_sql
-from .items import Finding, Item
+from .items import Diagnostic, Item
 from .variables import Variables
 
 # For each field that names a file, the field that gets the file's text.
@@ -18,7 +18,7 @@ _NOT_SHARED = ("id", "sql", "sql_file", "table")
 
 
 class SqlFiles:
-    def __init__(self, variables: Variables, mistakes: list[Finding]) -> None:
+    def __init__(self, variables: Variables, mistakes: list[Diagnostic]) -> None:
         self._variables, self._mistakes = variables, mistakes
         # The real paths of the files that a job or a query names.
         self._named: set[Path] = set()
@@ -35,7 +35,7 @@ class SqlFiles:
                 self._named.add(file.resolve())
                 self._read(item, field, file)
             except OntickError as error:
-                self._mistakes.append(item.finding((file_field,), str(error)))
+                self._mistakes.append(item.diagnostic((file_field,), str(error)))
         return len(self._mistakes) == before
 
     def models(self, files: ProjectFiles, entries: list[Item], orgs: list[str]) -> Iterator[Item]:
@@ -52,10 +52,10 @@ class SqlFiles:
                 continue
             if not is_model:
                 message = f"{file}: left out, because no sql_file or folder of models names it"
-                files.warnings.append(Finding(str(file), 0, message))
+                files.warnings.append(Diagnostic(str(file), 0, message))
             elif len(orgs) > 1:
                 message = f"{file}: the files have several orgs; list its folder under one's models"
-                self._mistakes.append(Finding(str(file), 0, message))
+                self._mistakes.append(Diagnostic(str(file), 0, message))
             else:
                 shared[orgs[0], real] = file, []
         for (org, real), (file, its_entries) in shared.items():
@@ -63,7 +63,7 @@ class SqlFiles:
                 try:
                     yield self._model(org, file, its_entries)
                 except OntickError as error:
-                    self._mistakes.append(Finding(str(file), 0, str(error)))
+                    self._mistakes.append(Diagnostic(str(file), 0, str(error)))
 
     def _folder(self, entry: Item) -> Path | None:
         field, body = "folder", entry.body
@@ -80,7 +80,7 @@ class SqlFiles:
                 if field == "schema" and not (isinstance(body[field], str) and body[field].strip()):
                     raise OntickError("must be a schema's name")
         except OntickError as error:
-            self._mistakes.append(entry.finding((field,), str(error)))
+            self._mistakes.append(entry.diagnostic((field,), str(error)))
             return None
         return folder
 
@@ -105,7 +105,7 @@ class SqlFiles:
         text = read_text(file)
         item.elsewhere[field] = ParsedDocument(str(file), None), ()
         item.body[field] = self._variables.fill(
-            text, lambda _, above, reason: item.finding((field,), reason, line=above + 1)
+            text, lambda _, above, reason: item.diagnostic((field,), reason, line=above + 1)
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from ...events.jobs import Job
 from ...events.mistakes import did_you_mean
-from .items import Finding, Item
+from .items import Diagnostic, Item
 
 # For each job, the ids of those that it waits for.
 Edges = dict[str, list[str]]
@@ -18,7 +18,7 @@ class Selection:
         self, pipeline: Item, selectors: list[str], jobs: Mapping[str, Job], declared: Edges
     ) -> None:
         self._pipeline, self._jobs = pipeline, jobs
-        self.mistakes: list[Finding] = []
+        self.mistakes: list[Diagnostic] = []
         # A job that the pipeline itself waits for, such as the datagroup that fires it, has run
         # before the pipeline starts. So neither `+` nor `*` makes it a step.
         self._before = set(with_upstream([pipeline.id], declared))
@@ -58,7 +58,7 @@ class Selection:
             return [name]
         else:
             reason = f"there is no job {name!r}{did_you_mean(name, self._jobs)}"
-        self.mistakes.append(self._pipeline.finding(("steps", index), reason))
+        self.mistakes.append(self._pipeline.diagnostic(("steps", index), reason))
         return []
 
 

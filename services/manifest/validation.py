@@ -8,21 +8,21 @@ from ...events.commands import PutJob, PutQuery
 from ...events.fields import ID
 from ...events.mistakes import did_you_mean
 from ..client.writer import encode
-from .items import Finding, Item
+from .items import Diagnostic, Item
 from .sql_files import FILE_FIELDS
 
 
-def validate(item: Item) -> Iterator[Finding]:
+def validate(item: Item) -> Iterator[Diagnostic]:
     """Yields the item's mistakes. If its form is right, sets `item.job` or `item.query`."""
     body = item.command
     try:
         # With room for the longest actor, since the size limit counts it.
         record = encode(body | {"v": 1, "command_id": "0" * 24, "actor": "a" * 256})
     except intake.Rejection as rejection:
-        yield item.finding((), rejection.message)
+        yield item.diagnostic((), rejection.message)
         return
     if b"\\u0000" in record.replace(b"\\\\", b""):
-        yield item.finding((), "cannot hold the NUL character (\\u0000)")
+        yield item.diagnostic((), "cannot hold the NUL character (\\u0000)")
     is_job = item.noun == "job" and isinstance(item.body, dict)
     if is_job and "steps" in item.body:
         body["job"] = item.body | {"steps": _with_ids_for_selectors(item.body["steps"])}
@@ -35,7 +35,7 @@ def validate(item: Item) -> Iterator[Finding]:
                 hint := did_you_mean(str(path[0]), FILE_FIELDS)
             ):
                 reason = f"unknown field{hint}"
-            yield item.finding(path, reason)
+            yield item.diagnostic(path, reason)
     elif isinstance(command, PutJob):
         item.job = command.job
     elif isinstance(command, PutQuery):
@@ -67,11 +67,11 @@ def _with_ids_for_selectors(steps: Any) -> Any:
     return [f"selector.{n}" if _is_selector(step) else step for n, step in enumerate(listed)]
 
 
-def _check_crons(item: Item) -> Iterator[Finding]:
+def _check_crons(item: Item) -> Iterator[Diagnostic]:
     for field in ("cron", "full_cron"):
         text = item.body.get(field)
         if isinstance(text, str) and text.strip():
             try:
                 cron.parse(text.strip())
             except cron.CronError as error:
-                yield item.finding((field,), str(error))
+                yield item.diagnostic((field,), str(error))

@@ -10,7 +10,7 @@ from ...events.mistakes import did_you_mean
 from ...infra.errors import OntickError
 from .as_typed import FOLDED_COMMENT, folded_comment_line, spelt_as_typed
 from .documents import ParsedDocument, read_documents
-from .items import Finding
+from .items import Diagnostic
 from .syntax import Steps
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
@@ -18,14 +18,14 @@ _REFERENCE = re.compile(r"\$\{\s*vars\.([^{}\s]*)\s*\}")
 _WITHOUT_PREFIX = re.compile(r"\$\{\s*(?:var\.)?([\w-]+)\s*\}")
 _RUN_DATES = ("rd", "rdEnd")
 
-# Makes a finding from the path of a text, the lines in it before the fault, and the reason.
-Locate = Callable[[Steps, int, str], Finding]
+# Makes a diagnostic from the path of a text, the lines in it before the fault, and the reason.
+Locate = Callable[[Steps, int, str], Diagnostic]
 
 
 class Variables:
     """The project's `vars`, under those of each `--var-file` in turn, under each `--var`."""
 
-    def __init__(self, mistakes: list[Finding], warnings: list[Finding]) -> None:
+    def __init__(self, mistakes: list[Diagnostic], warnings: list[Diagnostic]) -> None:
         self._mistakes, self._warnings = mistakes, warnings
         self._values: dict[str, Any] = {}
         self._declared: dict[str, str] = {}
@@ -41,7 +41,7 @@ class Variables:
             place = f"{document.file}:{document.line((*path, name))}"
             if name in self._declared:
                 reason = f"duplicate; the first is at {self._declared[name]}"
-                self._mistakes.append(Finding.at(document, (*path, name), reason))
+                self._mistakes.append(Diagnostic.at(document, (*path, name), reason))
             self._declared[name], self._values[name] = place, value
 
     def override(self, files: Sequence[str | Path], flags: Mapping[str, str]) -> None:
@@ -71,13 +71,15 @@ class Variables:
         for name in self._from_flags:
             if name not in known:
                 message = f"--var {name}: no file has this variable{did_you_mean(name, known)}"
-                self._mistakes.append(Finding("", 0, message))
+                self._mistakes.append(Diagnostic("", 0, message))
         for name, (document, path) in self._from_files.items():
             if name not in known:
                 # A file of variables may serve several projects, so only a misspelling is refused.
                 hint = did_you_mean(name, known - self._from_files.keys())
-                findings = self._mistakes if hint else self._warnings
-                findings.append(Finding.at(document, path, f"no file has this variable{hint}"))
+                diagnostics = self._mistakes if hint else self._warnings
+                diagnostics.append(
+                    Diagnostic.at(document, path, f"no file has this variable{hint}")
+                )
 
     def _entries(
         self, document: ParsedDocument, path: Steps, section: Any
@@ -85,19 +87,19 @@ class Variables:
         self.required = True
         if not isinstance(section, dict | None):
             reason = "expected names and values, such as `schema: prod`"
-            self._mistakes.append(Finding.at(document, path, reason))
+            self._mistakes.append(Diagnostic.at(document, path, reason))
             return
         for name, value in (section or {}).items():
             if not NAME.fullmatch(name):
                 reason = "a variable's name is a letter or _, and then any of A-Z a-z 0-9 _ -"
-                self._mistakes.append(Finding.at(document, (*path, name), reason))
+                self._mistakes.append(Diagnostic.at(document, (*path, name), reason))
             if folded_comment_line(document, (*path, name), value):
-                self._mistakes.append(Finding.at(document, (*path, name), FOLDED_COMMENT))
+                self._mistakes.append(Diagnostic.at(document, (*path, name), FOLDED_COMMENT))
             yield name, spelt_as_typed(document, (*path, name), value)
 
     def _fill_text(self, text: str, locate: Locate, path: Steps) -> Any:
-        def note(findings: list[Finding], match: re.Match[str], reason: str) -> str:
-            findings.append(locate(path, text.count("\n", 0, match.start()), reason))
+        def note(diagnostics: list[Diagnostic], match: re.Match[str], reason: str) -> str:
+            diagnostics.append(locate(path, text.count("\n", 0, match.start()), reason))
             return match[0]
 
         def as_text(match: re.Match[str]) -> str:
