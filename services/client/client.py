@@ -153,7 +153,7 @@ class Client:
             yield consumer
 
     def _register(self, call: _PendingCall, command: Mapping[str, Any]) -> tuple[str, bytes] | None:
-        """Notes that the command awaits a result. Returns its org and record, or None if refused."""
+        """Notes that the command awaits a result. Returns its org and record, unless refused."""
         body = {"v": 1, "org": self.org, "actor": self.actor, **command}
         if body.get("command_id") is None:
             body["command_id"] = os.urandom(12).hex()

@@ -207,8 +207,8 @@ def _encoded(entry: AnyEntry) -> Iterator[bytes]:
 
 def _forwarded(item: Request | AnyWorkerMessage, record: ConsumerRecord) -> bytes:
     value: bytes = record.value
-    if isinstance(item, Request) and len(value) > intake.MAX_COMMAND_BYTES:
+    if isinstance(item, Request) and len(value) > intake.MAX_BYTES_WITH_STEPS:
         # It will be refused for its size, and in full it might not fit through the broker again.
         head = {name: getattr(item, name) for name in ("type", "org", "actor", "command_id")}
-        return _encode(head).ljust(intake.MAX_COMMAND_BYTES + 1)
+        return _encode(head).ljust(intake.MAX_BYTES_WITH_STEPS + 1)
     return value
