@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from msgspec import Raw, Struct
 
+from .dbt import DbtResult
 from .definitions import AgentSpec, OrgSettings, Policy, SavedQuery
 from .quality import QualityReport
 from .records import (
@@ -245,6 +246,15 @@ class QualityMeasured(Event, frozen=True, tag="job.quality_measured"):
     report: QualityReport
 
 
+class DbtReported(Event, frozen=True, tag="job.dbt_reported"):
+    """The results of one attempt of a dbt job, in the order in which dbt finished them."""
+
+    job_id: str
+    run_id: str
+    attempt: int
+    results: tuple[DbtResult, ...]
+
+
 class Notified(Event, frozen=True, tag="notification.sent"):
     """`failure` makes the job failing, `recovery` healthy, and `late` silences further lateness."""
 
@@ -433,6 +443,7 @@ AnyEvent = (
     | AfterAllFired
     | ValueChanged
     | QualityMeasured
+    | DbtReported
     | Notified
     | BackOnTime
     | NotificationRead

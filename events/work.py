@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct, json
 
+from .dbt import DbtResult
 from .json_limits import MAX_DEPTH, has_nul, is_deeper
 from .quality import QualityReport
 
@@ -76,6 +77,8 @@ class Update(Struct, omit_defaults=True, gc=False):
     output: dict[str, Any] | None = None
     # The last lines that a failed or stopped attempt wrote, for its notification.
     log_tail: str | None = None
+    # For a dbt job, whether it succeeded or failed.
+    dbt_results: tuple[DbtResult, ...] = ()
 
 
 class Report(WorkerMessage, tag="worker.report", kw_only=True):

@@ -14,6 +14,7 @@ from ..events.mistakes import mistakes
 from .delivery_settings import Destination, NotificationChannels, Smtp
 from .errors import OntickError
 from .paths import ENV_FILE, default_data_dir
+from .program_settings import DbtProject, NamedCommand
 
 
 class Connection(Model):
@@ -63,10 +64,14 @@ class OrgSection(Model):
     destinations: dict[str, Destination] = Field(default_factory=dict)
     agents: dict[str, ElasticAgent] = Field(default_factory=dict)
     secrets: dict[str, SecretSource] = Field(default_factory=dict)
+    commands: dict[str, NamedCommand] = Field(default_factory=dict)
+    dbt: dict[str, DbtProject] = Field(default_factory=dict)
     notifications: NotificationChannels | None = None
 
 
-_Shared = TypeVar("_Shared", Connection, Destination, ElasticAgent, SecretSource)
+_Shared = TypeVar(
+    "_Shared", Connection, Destination, ElasticAgent, SecretSource, NamedCommand, DbtProject
+)
 
 
 def _name_value_pairs(text: str) -> str:
@@ -115,6 +120,8 @@ class Settings(Model):
     destinations: dict[str, Destination] = Field(default_factory=dict)
     agents: dict[str, ElasticAgent] = Field(default_factory=dict)
     secrets: dict[str, SecretSource] = Field(default_factory=dict)
+    commands: dict[str, NamedCommand] = Field(default_factory=dict)
+    dbt: dict[str, DbtProject] = Field(default_factory=dict)
     smtp: Smtp | None = None
     orgs: dict[str, OrgSection] = Field(default_factory=dict)
 
@@ -137,6 +144,12 @@ class Settings(Model):
 
     def elastic_agent(self, org: str, name: str) -> ElasticAgent | None:
         return _serving(org, name, self._own(org).agents, self.agents)
+
+    def command(self, org: str, name: str) -> NamedCommand | None:
+        return _serving(org, name, self._own(org).commands, self.commands)
+
+    def dbt_project(self, org: str, name: str) -> DbtProject | None:
+        return _serving(org, name, self._own(org).dbt, self.dbt)
 
     def secret_sources(self, org: str) -> dict[str, SecretSource]:
         return _all_serving(org, self._own(org).secrets, self.secrets)

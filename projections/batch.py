@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any, assert_never, get_args
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from ..events import events as e
 from ..events import log
@@ -151,6 +152,13 @@ class EventBatch:
         what = (event.run_id, event.attempt, event.run_date, event.run_date_end, event.report)
         self.rows["quality_results"].append((org, event.job_id, ordinal, at, *what))
 
+    def _dbt_reported(self, org: str, event: e.DbtReported, ordinal: int, at: datetime) -> None:
+        attempt = (org, event.job_id, ordinal, at, event.run_id, event.attempt)
+        self.rows["dbt_results"] += (
+            (*attempt, position, result.resource_type, result.name, *astuple(result))
+            for position, result in enumerate(event.results, 1)
+        )
+
     def _small_table_changed(
         self, org: str, event: SmallTableEvent, ordinal: int, at: datetime
     ) -> None:
@@ -193,6 +201,7 @@ _HANDLERS: dict[type, Callable[[EventBatch, str, Any, int, datetime], None]] = {
     e.FloorRaised: EventBatch._floor_raised,
     e.Notified: EventBatch._notified,
     e.QualityMeasured: EventBatch._measured,
+    e.DbtReported: EventBatch._dbt_reported,
     e.ValueChanged: EventBatch._ignore,
     e.BackOnTime: EventBatch._ignore,
     e.RunAssigned: EventBatch._ignore,

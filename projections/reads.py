@@ -120,6 +120,11 @@ async def steps(connection: Connection, org: str, pipeline_run_id: str) -> list[
     return await fetch(connection, _SQL["steps"], org, pipeline_run_id)
 
 
+async def dbt_results(connection: Connection, org: str, run_id: str) -> list[Row]:
+    """Those of the run's last attempt that has any, in the order in which dbt finished them."""
+    return await fetch(connection, _SQL["dbt_results"], org, run_id)
+
+
 async def history(connection: Connection, org: str, job_id: str) -> list[Row]:
     """The job's latest 50 runs that have a label, newest first."""
     return await fetch(connection, _SQL["history"], org, job_id)

@@ -55,6 +55,12 @@ ORDER BY ordinal DESC LIMIT $5
 -- name: steps
 SELECT * FROM ontick.runs WHERE org = $1 AND pipeline_run_id = $2 ORDER BY ordinal
 
+-- name: dbt_results
+SELECT * FROM ontick.dbt_results
+WHERE org = $1 AND run_id = $2
+    AND attempt = (SELECT max(attempt) FROM ontick.dbt_results WHERE run_id = $2)
+ORDER BY position
+
 -- name: history
 SELECT * FROM ontick.run_history WHERE org = $1 AND job_id = $2 ORDER BY position
 

@@ -23,6 +23,7 @@ _JOURNALS = {
     "agent_uptime": "stopped_at",
     "charges": "at",
     "command_results": "at",
+    "dbt_results": "at",
     "notifications": "at",
     "outages": "until",
     "passed_occurrences": "at",

@@ -65,3 +65,8 @@ SELECT org, job_id, run_id, attempt, run_date, run_date_end, at,
         jsonb_path_query_array(report, '$.rules[*] ? (@.passed == false && @.severity == "warn")')
     ) AS warnings
 FROM ontick_data.quality_results;
+
+CREATE OR REPLACE VIEW ontick.dbt_results AS
+SELECT org, job_id, run_id, attempt, at, position, resource_type, name, unique_id, status, seconds,
+    row_count, failures, message, ordinal
+FROM ontick_data.dbt_results;

@@ -107,6 +107,12 @@ LISTINGS = {
     ),
 }
 TRANSITIONS = Listing("run_transitions", "A run's changes", {"seq": int}, {"run_id": _TEXT})
+DBT_RESULTS = Listing(
+    "dbt_results",
+    "A dbt run's models and tests, in the order in which they ended",
+    {"attempt": int, "position": int},
+    {"run_id": _TEXT, "attempt": Filter(int), "status": _TEXT},
+)
 STEPS = Listing(
     "runs",
     "A pipeline run's steps, in the order of its plan",

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
+from ...events.dbt import DbtResult
 from ...events.jobs import BaseJob
 from ...events.quality import QualityReport
 from ...events.work import Assignment
@@ -33,11 +34,13 @@ class RunFailed(Exception):
         code: Literal["execution", "delivery"] = "execution",
         quality: QualityReport | None = None,
         in_doubt: bool = False,
+        dbt_results: tuple[DbtResult, ...] = (),
     ) -> None:
         super().__init__(message)
         self.code = code
         self.quality = quality
         self.in_doubt = in_doubt
+        self.dbt_results = dbt_results
 
 
 class StopSignal:
@@ -117,3 +120,4 @@ class Outcome:
     quality: QualityReport | None = None
     delivery: PendingDelivery | None = None
     output: dict[str, Any] | None = None
+    dbt_results: tuple[DbtResult, ...] = ()

@@ -124,6 +124,7 @@ class ThreadRun:
             error=clip(str(error)),
             error_code=error.code,
             quality=error.quality,
+            dbt_results=error.dbt_results,
             in_doubt=error.in_doubt,
         )
 
@@ -157,7 +158,12 @@ def _findings(outcome: Outcome) -> dict[str, Any]:
 
 
 def _measures(outcome: Outcome) -> dict[str, Any]:
-    return {"value": outcome.value, "quality": outcome.quality, "output": outcome.output}
+    return {
+        "value": outcome.value,
+        "quality": outcome.quality,
+        "output": outcome.output,
+        "dbt_results": outcome.dbt_results,
+    }
 
 
 def _sendable(update: Update) -> Update:
@@ -171,7 +177,9 @@ def _sendable(update: Update) -> Update:
             raise ValueError("it is larger than 1 MiB")
         return json.decode(encoded, type=Update)
     except Exception as error:
-        bare = structs.replace(update, row_count=None, note=None, value=None, quality=None)
+        bare = structs.replace(
+            update, row_count=None, note=None, value=None, quality=None, dbt_results=()
+        )
         if update.status == "succeeded":
             bare.status, bare.error = "failed", clip(f"The result cannot be recorded: {error}")
         return bare

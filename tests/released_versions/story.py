@@ -6,9 +6,10 @@ from zlib import crc32
 from msgspec import json
 
 from ontick.events import intake
+from ontick.events.dbt import DbtResult
 from ontick.events.log import CommandsLost, Position, Upgraded
 from ontick.events.quality import ColumnProfile, QualityReport, RuleResult
-from ontick.events.work import Heartbeat, Join, Leave, Report, Update
+from ontick.events.work import PROTOCOL, Heartbeat, Join, Leave, Report, Update
 from ontick.services.scheduler.core.fault import Fault
 from ontick.services.scheduler.core.output import Output
 from ontick.services.scheduler.core.partition import Partition
@@ -101,6 +102,8 @@ def warehouse(r):
     r.send("job.run", job_id="old")
     r.put("checks", kind="quality", sql="select 1", time_slice={"days": 1}, back_runs=2)
     r.work("checks", "succeeded", row_count=3, quality=QUALITY)
+    r.put("marts", kind="dbt", project="shop")
+    r.run("marts", "succeeded", dbt_results=(DbtResult("model.shop.orders", "success", 0.5, 3),))
 
 
 def schedules(r):
@@ -180,7 +183,7 @@ def _first_notification(r):
 def record():
     r = Recorder()
     r.files["events"].append(json.encode(Upgraded(at=r.now)))
-    r.feed(Join(**WORKER, agent="default", slots=10))
+    r.feed(Join(**WORKER, agent="default", slots=10, protocol=PROTOCOL))
     r.wait(10)
     for part in (warehouse, pipelines, another_org, schedules, mishaps):
         part(r)

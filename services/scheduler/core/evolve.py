@@ -275,6 +275,7 @@ APPLY: dict[type[e.Event], Callable[[Org, Any, datetime], RunStatus | None]] = {
     e.AfterAllFired: _after_all_fired,
     e.ValueChanged: _value_changed,
     e.QualityMeasured: _quality_measured,
+    e.DbtReported: lambda org, event, at: None,
     e.Notified: _notified,
     e.BackOnTime: _back_on_time,
     e.NotificationRead: lambda org, event, at: None,

@@ -193,6 +193,8 @@ def _update(ctx: Context, load: WorkerLoad, update: Update) -> None:
         ctx.emit(
             e.QualityMeasured(record.job_id, record.run_id, record.attempt, *dates, update.quality)
         )
+    if update.dbt_results and status in ("succeeded", "failed"):
+        ctx.emit(e.DbtReported(record.job_id, record.run_id, record.attempt, update.dbt_results))
     log_tail = update.log_tail and clip(update.log_tail, MAX_LOG_TAIL_BYTES)
     if (
         status == "succeeded"

@@ -9,7 +9,7 @@ from ....events.records import Status
 from ....projections import reads
 from ..backend import Caller, Served, found
 from ..limits import MAX_PAGE_ROWS
-from ..listings import LISTINGS, STEPS, TRANSITIONS, Listing, Page, page
+from ..listings import DBT_RESULTS, LISTINGS, STEPS, TRANSITIONS, Listing, Page, page
 from .answers import Json, answers
 from .routes import IN_ORG, ORG
 
@@ -49,6 +49,19 @@ async def transitions(
 ) -> Json:
     found(await backend.ask(reads.run, token.org, run_id), "run", run_id)
     return Json(await backend.ask(page, TRANSITIONS, token.org, run_id=run_id, **dict(query)))
+
+
+class DbtPaging(Paging):
+    attempt: int | None = Field(None, ge=1, le=2**31 - 1)
+    status: str | None = Field(None, description="dbt's own word, such as `error` or `fail`.")
+
+
+@router.get("/runs/{run_id}/dbt-results", summary=DBT_RESULTS.summary, responses=answers(Page))
+async def dbt_results(
+    backend: Served, token: Caller, run_id: str, query: Annotated[DbtPaging, Query()]
+) -> Json:
+    found(await backend.ask(reads.run, token.org, run_id), "run", run_id)
+    return Json(await backend.ask(page, DBT_RESULTS, token.org, run_id=run_id, **dict(query)))
 
 
 class StepPaging(Paging):
