@@ -16,6 +16,7 @@ from support.stack import until
 
 # Workers serve named orgs, so tests that run jobs take one of these.
 STAFFED_ORGS = [f"staffed-{number}" for number in range(4)]
+MARKUP = "<img src=x onerror=alert(1)></textarea><b id=planted>\"'"
 
 
 def task(job_id, **fields):
@@ -98,8 +99,7 @@ async def people(site):
 
 
 @asynccontextmanager
-async def chromium(url):
-    """A page that must end with no script error, no breach of the CSP and no outside request."""
+async def chromium():
     names = (
         os.environ.get("ONTICK_TEST_CHROMIUM", "chromium"),
         "chromium-browser",
@@ -108,14 +108,40 @@ async def chromium(url):
     program = next(filter(None, map(shutil.which, names)), None)
     assert program, "install Chromium, or name it in ONTICK_TEST_CHROMIUM"
     expect.set_options(timeout=60_000)
-    faults = []
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=program)
-        page = await browser.new_page(base_url=url)
+        yield browser
+        await browser.close()
+
+
+@asynccontextmanager
+async def new_page(browser, url):
+    """A page with cookies and storage of its own.
+
+    It must end with no script error, no breach of the CSP and no outside request.
+    """
+    faults = []
+    async with await browser.new_context(base_url=url) as context:
+        page = await context.new_page()
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
         page.on("request", lambda sent: sent.url.startswith(url) or faults.append(sent.url))
         yield page
-        await browser.close()
     assert faults == []
+
+
+async def enter(page, person, path="/jobs"):
+    """Signs in by the person's link, and opens the path."""
+    await page.goto(tokens.sign_in_link(person.site.url, person.secret))
+    await page.wait_for_url(lambda url: "/sign-in" not in url)
+    await page.goto(path)
+    await page.evaluate("window.sameDocument = true")
+
+
+async def press(page, name):
+    await page.get_by_role("button", name=name, exact=True).first.click()
+
+
+async def toasted(page, words):
+    await expect(page.locator(".toast").last).to_contain_text(words)

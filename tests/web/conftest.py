@@ -1,7 +1,14 @@
 import pytest
+import pytest_asyncio
 
 from support.stack import Stack, delete_topics, new_database
-from support.web import STAFFED_ORGS, Site, chromium, people
+from support.web import STAFFED_ORGS, Site, chromium, new_page, people
+
+
+def pytest_itemcollected(item):
+    """A browser belongs to one event loop, so the tests that share it must share that loop."""
+    if not {"person", "page"}.isdisjoint(item.fixturenames):
+        item.add_marker(pytest.mark.asyncio(loop_scope="session"), append=False)
 
 
 @pytest.fixture(scope="module")
@@ -26,13 +33,19 @@ def site(site_stack):
     return made
 
 
-@pytest.fixture
+@pytest_asyncio.fixture(loop_scope="session")
 async def person(site):
     async with people(site) as make:
         yield make
 
 
-@pytest.fixture
-async def page(site):
-    async with chromium(site.url) as opened:
+@pytest_asyncio.fixture(scope="session", loop_scope="session")
+async def browser():
+    async with chromium() as started:
+        yield started
+
+
+@pytest_asyncio.fixture(loop_scope="session")
+async def page(browser, site):
+    async with new_page(browser, site.url) as opened:
         yield opened

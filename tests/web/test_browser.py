@@ -4,25 +4,7 @@ import re
 
 from playwright.async_api import expect
 
-from ontick.services.web.tokens import sign_in_link
-from support.web import task
-
-MARKUP = "<img src=x onerror=alert(1)></textarea><b id=planted>\"'"
-
-
-async def enter(page, person, path="/jobs"):
-    await page.goto(sign_in_link(person.site.url, person.secret))
-    await page.wait_for_url("**/jobs")
-    await page.goto(path)
-    await page.evaluate("window.sameDocument = true")
-
-
-async def press(page, name):
-    await page.get_by_role("button", name=name, exact=True).first.click()
-
-
-async def toasted(page, words):
-    await expect(page.locator(".toast").last).to_contain_text(words)
+from support.web import MARKUP, enter, press, task, toasted
 
 
 async def test_creating_a_schedule_and_meeting_a_cron_error(site, person, page):
