@@ -32,16 +32,16 @@ Behaviours = Callable[[str, str], Behaviour]
 class Fleet:
     def __init__(self, behaviours: Behaviours, boot_seconds: Mapping[str, float]) -> None:
         self.up: dict[Key, VirtualWorker] = {}
-        # Every worker there has been, under the id that it was asked for by.
+        # The settings of every worker that has ever started, by the id that the scenario gave it.
         self.specs: dict[Key, WorkerSpec] = {}
         # The one worker of each elastic agent, and when those that are booting will report in.
         self.elastic: dict[Key, WorkerSpec] = {}
         self.booting: dict[Key, datetime] = {}
         self.boot_seconds = boot_seconds
-        # For the other agents. None: they never boot.
+        # The boot time of agents that are not in `boot_seconds`. With None they never boot.
         self.usual_boot_seconds: float | None = None
         self.outbox: deque[AnyWorkerMessage] = deque()
-        # The unfinished runs, numbered from the oldest.
+        # Each unfinished run's order of creation, which orders reports due at the same instant.
         self.ages: dict[str, int] = {}
         self._behaviours = behaviours
         self._due: list[tuple[datetime, int, int, VirtualWorker, Work]] = []
@@ -151,7 +151,7 @@ class Fleet:
         return min(first, *self.booting.values()) if self.booting else first
 
     def speak(self, now: datetime, core: Partition) -> None:
-        """One thing that is due: a booted worker reports in, or else the oldest run reports."""
+        """Sends one message that is due: a booted worker's join, or the oldest run's report."""
         for key, at in self.booting.items():
             if at <= now:
                 del self.booting[key]

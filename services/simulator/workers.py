@@ -43,7 +43,7 @@ class Work:
     behaviour: Behaviour | None = None
     # The last status that it had, or was reported to have.
     status: str = "queued"
-    # When it next has something to say.
+    # When its next update is due.
     due: datetime | None = None
     stopping: bool = False
 
@@ -51,7 +51,7 @@ class Work:
 @dataclass(eq=False)
 class VirtualWorker:
     spec: WorkerSpec
-    # Not the spec's, if the scheduler still knows an earlier worker by that.
+    # It differs from `spec.id` if the scheduler still knows an earlier worker by that id.
     id: str
     holding: dict[Attempt, Work] = field(default_factory=dict)
     draining: bool = False
@@ -121,7 +121,7 @@ class VirtualWorker:
 
 
 def after(at: datetime, seconds: float) -> datetime:
-    """To the millisecond, like the log's time."""
+    """The time so many seconds later, rounded to the millisecond as the log's times are."""
     return at + timedelta(milliseconds=round(seconds * 1000))
 
 

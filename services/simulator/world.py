@@ -44,7 +44,7 @@ class World:
         self.dead_letters: list[tuple[datetime, str]] = []
         self._behaviours: dict[str, Behaviour] = {}
         self._ages = count()
-        # The first tick that has been neither given nor passed over.
+        # The time of the next tick. Ticks that would decide nothing are skipped.
         self._next_tick = start
         for org in self.core.orgs.values():
             self.fleet.ages.update(zip(org.runs, self._ages, strict=False))
@@ -54,12 +54,12 @@ class World:
     # Time
 
     def advance(self, to: datetime) -> None:
-        """Goes to an instant: its reports have come, and its tick has not."""
+        """Moves the clock to `to`, and stops after that instant's reports but before its tick."""
         while self._step(to):
             pass
 
     def run_until(self, end: datetime) -> None:
-        """Goes to the end of an instant, tick and all."""
+        """Moves the clock to `end`, and also gives that instant's tick."""
         self.advance(end)
         if self._next_tick == end:
             self._tick()
@@ -95,7 +95,7 @@ class World:
         return at + (self._next_tick - at) % SECOND
 
     def _pass_idle(self, to: datetime) -> None:
-        """The ticks before `to` would decide nothing, and leaving them out is not an outage."""
+        """Skips the ticks before `to`, which would decide nothing, without causing an outage."""
         self.now = to
         if self._next_tick < to:
             self._next_tick = self._tick_from(to)
@@ -168,7 +168,7 @@ class World:
             message = outbox.popleft()
             self._feed(message)
             if isinstance(message, Join) and (message.org, message.worker) in self.fleet.up:
-                # In place of a heartbeat every five seconds, which would make idle time cost.
+                # Simulating a heartbeat every five seconds would make idle time slow to play.
                 self.core.set_last_heartbeat(message.org, message.worker, FOREVER)
 
     def decide(self, item: intake.Input) -> Output:

@@ -43,7 +43,8 @@ def _next(pending: Pending, limits: Limits) -> Run | None:
 
 def _hold(ctx: Context, run: Run, job: Job, wait: Wait, limits: Limits) -> None:
     pending = ctx.agenda.pending
-    # A run in its retry delay has a timer of its own, and must not block its group.
+    # Only a group's first run is checked again. A run in its retry delay is kept out of the group,
+    # so that it cannot block the others, and its own timer brings it back.
     delayed = run.retry_at is not None and run.retry_at > ctx.now
     if pending.hold(run, in_group=not delayed) and wait.reason in ORG_REASONS:
         (pending.limited_small if limits.is_small(run, job) else pending.limited).add(run)

@@ -17,7 +17,7 @@ def window_of(policy: Policy, cutoff: datetime | None) -> str | None:
 
 
 def taken_by(org: Org, job: Job, window: str | None) -> str | None:
-    """The run that has done this window, or has been admitted to."""
+    """The id of the run that has archived this window, or that has been admitted to do so."""
     for done, run_id in job.windows:
         if done == window:
             return run_id

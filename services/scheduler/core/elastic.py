@@ -55,7 +55,7 @@ def check_deadline(ctx: Context, agent_id: str) -> None:
 
 
 def stop(ctx: Context, agent_id: str) -> None:
-    """Its idle workers are told to go. A busy one finishes as any that is shut down does."""
+    """Retires the agent's idle workers. A busy one is left to finish its runs and leave."""
     agent = ctx.org.facts.agents[agent_id]
     if agent.state == "stopped":
         return

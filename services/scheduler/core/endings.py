@@ -91,7 +91,7 @@ def cancel(ctx: Context, run: Run, actor: str) -> None:
 
 
 def request_stop(ctx: Context, run: Run, actor: str | None) -> None:
-    """With no actor, it has timed out. The run keeps its slot until it has stopped."""
+    """Stops a started run for `actor`, or with None for its time-out."""
     ctx.emit(e.StopRequested(run.record.run_id, actor))
     ctx.order_stop(run)
     runs.watch(ctx, run)
@@ -118,7 +118,7 @@ def end_interrupted(ctx: Context, run: Run, *, in_doubt: bool, log_tail: str | N
 
 
 def check_deadlines(ctx: Context, run_id: str) -> None:
-    """The run's timer has come due."""
+    """Acts on whichever of the run's deadlines has come: lateness, a time-out or a retry."""
     run = ctx.org.runs.get(run_id)
     if run is None:
         return

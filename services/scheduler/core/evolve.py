@@ -133,7 +133,7 @@ def _worker_gone(org: Org, event: e.WorkerGone, at: datetime) -> None:
 
 
 def _job_put(org: Org, event: e.JobPut, at: datetime) -> None:
-    # A decoded Raw is a view that would keep its whole record in memory.
+    # A decoded Raw points into the Kafka record that it came from, and would keep all of it alive.
     definition = event.definition.copy()
     job = org.jobs.get(event.job_id)
     if job is None:

@@ -8,7 +8,8 @@ from ....events.times import FOREVER
 from .state import Run
 
 Key = TypeVar("Key")
-# Removed entries stay in a heap until they surface, or until they outnumber the rest by this.
+# Removing from the middle of a heap is slow, so a removed entry stays until it reaches the top. The
+# heap is rebuilt when such entries outnumber the others by this many.
 _SLACK = 64
 
 
@@ -56,7 +57,7 @@ class Timers(Generic[Key]):
         return key in self._entries
 
     def set(self, key: Key, at: datetime) -> None:
-        """FOREVER clears it."""
+        """Setting a timer to FOREVER removes it."""
         entry = self._entries.get(key)
         if at >= FOREVER:
             self._entries.pop(key, None)

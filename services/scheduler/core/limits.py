@@ -26,7 +26,7 @@ class Limits:
         self._licensed = settings.licensed and now < expires_at
         self._capacity = capacity_wait(org.facts.ledger, settings.daily_capacity_seconds, now)
         self._window = _window_wait(settings, now)
-        # When time alone will next change what holds a run.
+        # The next time at which a limit starts or stops applying by itself.
         self.change_at = min(
             expires_at if self._licensed else FOREVER,
             *(
@@ -81,7 +81,7 @@ def _would_overlap(backlog: Backlog, run: Run, job: Job) -> bool:
 
 
 def is_metered(run: Run, job: Job) -> bool:
-    """A cascade is part of a build that has been admitted already."""
+    """A cascade passes the limits, because it is part of a build that was admitted already."""
     return job.policy.metered and run.record.trigger != "cascade"
 
 
@@ -96,7 +96,7 @@ def capacity_wait(ledger: Ledger, allowance_seconds: int | None, now: datetime) 
         return None
     if allowance_seconds == 0:
         return Wait("capacity", "Daily capacity exhausted")
-    # The first charge whose expiry leaves less than the allowance.
+    # Capacity returns when enough old charges have expired to bring use below the allowance.
     charge = bisect_right(ledger.totals, ledger.totals[-1] - allowance_seconds * 1000)
     at = ledger.times[charge] + DAY
     return Wait("capacity", f"Daily capacity exhausted — resumes ~{clock_text(at)}", at)

@@ -16,7 +16,7 @@ BYTES_PER_EVENT = 1024
 
 
 class Output:
-    """`budget` is about how many events settling may add; what is left over waits its turn."""
+    """`budget` is roughly how many events settling may add. The rest waits for the next batch."""
 
     def __init__(self, budget: float = float("inf")) -> None:
         self.budget = budget

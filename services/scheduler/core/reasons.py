@@ -1,4 +1,4 @@
-"""Keeps the published reason of each held run true.
+"""Keeps the `wait_reason` that each held run shows up to date.
 
 A change is published at once for the runs at the front of the line, and by a sweep, at most once a
 minute, for the rest. So a limit that comes and goes costs the same however long the line is.
@@ -8,7 +8,9 @@ from ....events.times import MINUTE
 from .context import Context, shows
 from .limits import Limits
 
+# How many runs count as the front of the line.
 FRONT = 100
+# The most runs whose reasons are checked in one round.
 MOST_AT_ONCE = 1000
 
 
@@ -40,7 +42,7 @@ def publish(ctx: Context, limits: Limits) -> None:
 
 
 def _list_front(ctx: Context, limits: Limits, front: int) -> None:
-    """Lists the runs that have just reached the front, or all of it if the limits have changed."""
+    """Marks for checking the runs new to the front, or the whole front if a limit changed."""
     pending = ctx.agenda.pending
     waits = limits.metered_wait(small=False), limits.metered_wait(small=True)
     if waits != pending.published_limits and (pending.limited.runs or pending.limited_small.runs):
@@ -70,7 +72,7 @@ def _list_groups(ctx: Context, limits: Limits, job_id: str, front: int) -> None:
 
 
 def _defer(ctx: Context, job_id: str | None) -> None:
-    """Leaves one job's runs, or all, to the next sweep."""
+    """Leaves one job's held runs, or with None every job's, to be checked by the next sweep."""
     pending, timers = ctx.agenda.pending, ctx.agenda.timers
     if job_id is None:
         pending.all_stale = True

@@ -71,7 +71,8 @@ def note_heartbeat(ctx: Context, worker_id: str, at: datetime) -> None:
     agenda = ctx.agenda
     if ctx.now - agenda.last_heartbeat.get(worker_id, EPOCH) >= HEARTBEAT_TIMEOUT:
         agenda.changed_agents[ctx.org.loads[worker_id].worker.agent] = None
-    # The timer is left to come due and be set again, so a heartbeat costs the heap nothing.
+    # Moving the worker's timer at every heartbeat would be costly. It is left to come due, and is
+    # then set again from the latest heartbeat. Only a first heartbeat needs it set here.
     moved_back = at < agenda.last_heartbeat.get(worker_id, FOREVER)
     agenda.last_heartbeat[worker_id] = at
     if moved_back:
