@@ -327,14 +327,23 @@ class CommandJob(BaseJob):
     connection: Name | None = None
 
 
+def _not_an_option(selector: str) -> str:
+    if selector.lstrip().startswith("-"):
+        raise ValueError(f"{selector[:40]!r} is an option of dbt: give only selectors")
+    return selector
+
+
+DbtSelector = Annotated[Name, AfterValidator(_not_an_option)]
+
+
 class DbtJob(BaseJob):
     """Runs dbt on the project that the worker's settings have under this name."""
 
     kind: Literal["dbt"]
     project: Name
     verb: Literal["build", "run", "test", "seed", "snapshot"] = "build"
-    select: Annotated[tuple[Name, ...], OneOrMany] = ()
-    exclude: Annotated[tuple[Name, ...], OneOrMany] = ()
+    select: Annotated[tuple[DbtSelector, ...], OneOrMany] = ()
+    exclude: Annotated[tuple[DbtSelector, ...], OneOrMany] = ()
     # A DuckDB connection whose file dbt opens, so that it takes its turn on it.
     connection: Name | None = None
 
