@@ -1,4 +1,4 @@
-"""The operator's settings for report destinations and for notifications."""
+"""The operator's settings for report destinations, file places and notifications."""
 
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -106,6 +106,18 @@ class Destination(Model):
             raise FieldError("access_key_id", "give both it and secret_access_key, or neither")
         if self.host_key and self.known_hosts:
             raise FieldError("host_key", "give either it or known_hosts")
+        return self
+
+
+class FilePlace(Destination):
+    """Where loads find their files. It is reached as a destination of the same url is."""
+
+    url: Annotated[SecretStr, _url("file", "s3", "sftp")]
+
+    @model_validator(mode="after")
+    def _delivers_nothing(self) -> Self:
+        for name in self.model_fields_set & {"attempts", "retry_seconds", "part_mib"}:
+            raise FieldError(name, "is for destinations, not for a place to read files from")
         return self
 
 

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, HttpUrl, SecretStr, ValidationError,
 
 from ..events.fields import Id, Model, Name, OneOrMany
 from ..events.mistakes import mistakes
-from .delivery_settings import Destination, NotificationChannels, Smtp
+from .delivery_settings import Destination, FilePlace, NotificationChannels, Smtp
 from .errors import OntickError
 from .paths import ENV_FILE, default_data_dir
 from .program_settings import DbtProject, NamedCommand
@@ -62,6 +62,7 @@ class ElasticAgent(Model):
 class OrgSection(Model):
     connections: dict[str, Connection] = Field(default_factory=dict)
     destinations: dict[str, Destination] = Field(default_factory=dict)
+    files: dict[str, FilePlace] = Field(default_factory=dict)
     agents: dict[str, ElasticAgent] = Field(default_factory=dict)
     secrets: dict[str, SecretSource] = Field(default_factory=dict)
     commands: dict[str, NamedCommand] = Field(default_factory=dict)
@@ -70,7 +71,14 @@ class OrgSection(Model):
 
 
 _Shared = TypeVar(
-    "_Shared", Connection, Destination, ElasticAgent, SecretSource, NamedCommand, DbtProject
+    "_Shared",
+    Connection,
+    Destination,
+    FilePlace,
+    ElasticAgent,
+    SecretSource,
+    NamedCommand,
+    DbtProject,
 )
 
 
@@ -118,6 +126,7 @@ class Settings(Model):
 
     connections: dict[str, Connection] = Field(default_factory=dict)
     destinations: dict[str, Destination] = Field(default_factory=dict)
+    files: dict[str, FilePlace] = Field(default_factory=dict)
     agents: dict[str, ElasticAgent] = Field(default_factory=dict)
     secrets: dict[str, SecretSource] = Field(default_factory=dict)
     commands: dict[str, NamedCommand] = Field(default_factory=dict)
@@ -142,6 +151,9 @@ class Settings(Model):
     def destination(self, org: str, name: str) -> Destination | None:
         return _serving(org, name, self._own(org).destinations, self.destinations)
 
+    def file_place(self, org: str, name: str) -> FilePlace | None:
+        return _serving(org, name, self._own(org).files, self.files)
+
     def elastic_agent(self, org: str, name: str) -> ElasticAgent | None:
         return _serving(org, name, self._own(org).agents, self.agents)
 
@@ -160,6 +172,7 @@ class Settings(Model):
         return [
             *_all_serving(org, own.connections, self.connections).values(),
             *_all_serving(org, own.destinations, self.destinations).values(),
+            *_all_serving(org, own.files, self.files).values(),
         ]
 
     def _own(self, org: str) -> OrgSection:

@@ -11,12 +11,16 @@ from ....infra.undelivered import Undelivered
 from .base import FileDestination, FileName
 
 
+def folder_of(destination: Destination, base_dir: Path) -> Path:
+    # Not parsed as a URL: a folder has no host, and its name may hold # or ?.
+    path = destination.url.get_secret_value().strip()[len("file:") :]
+    path = path.replace("//localhost/", "///", 1).removeprefix("//")
+    return base_dir / Path(unquote(path)).expanduser()
+
+
 class Folder(FileDestination):
     def __init__(self, destination: Destination, base_dir: Path) -> None:
-        # Not parsed as a URL: a folder has no host, and its name may hold # or ?.
-        path = destination.url.get_secret_value().strip()[len("file:") :]
-        path = path.replace("//localhost/", "///", 1).removeprefix("//")
-        self._folder = base_dir / Path(unquote(path)).expanduser()
+        self._folder = folder_of(destination, base_dir)
 
     async def put(self, name: FileName, chunks: AsyncIterator[bytes]) -> None:
         draft = self._folder / name.draft

@@ -3,9 +3,9 @@
 import asyncio
 import base64
 import hashlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote
@@ -34,7 +34,7 @@ class S3(FileDestination):
         url = split_url(destination.url)
         if url.username:
             raise Undelivered("give keys as access_key_id and secret_access_key", "setup")
-        self._bucket, self._prefix = url.netloc, unquote(url.path).strip("/")
+        self.bucket, self.prefix = url.netloc, unquote(url.path).strip("/")
 
     async def put(self, name: FileName, chunks: AsyncIterator[bytes]) -> None:
         # boto3 blocks. On a thread of its own, a call that hangs can be left behind by a stop.
@@ -43,29 +43,24 @@ class S3(FileDestination):
         async def call(function: Callable[[], T]) -> T:
             return await asyncio.shield(asyncio.wrap_future(thread.submit(function)))
 
-        key = f"{self._prefix}/{name.final}".lstrip("/")
+        key = f"{self.prefix}/{name.final}".lstrip("/")
         upload = None
         try:
-            client, part_bytes = await call(self._client), self._destination.part_mib << 20
-            upload = _Upload(client, self._bucket, key, name.media_type, part_bytes)
-            async for chunk in chunks:
-                upload.add(chunk)
-                while upload.has_whole_part:
-                    await call(upload.send_part)
-            await call(upload.finish)
-        except exceptions.ClientError as error:
-            raise _answer(error) from None
-        except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
-            raise unreachable("S3", error) from None
-        except exceptions.BotoCoreError as error:
-            raise Undelivered(f"cannot use S3: {error}", "setup") from None
+            with explained():
+                client, part_bytes = await call(self.client), self._destination.part_mib << 20
+                upload = _Upload(client, self.bucket, key, name.media_type, part_bytes)
+                async for chunk in chunks:
+                    upload.add(chunk)
+                    while upload.has_whole_part:
+                        await call(upload.send_part)
+                await call(upload.finish)
         finally:
             if upload:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(call(upload.close), _CLEAN_UP_SECONDS)
             thread.shutdown(wait=False)
 
-    def _client(self) -> "S3Client":
+    def client(self) -> "S3Client":
         given = self._destination
         secret, endpoint = given.secret_access_key, given.endpoint_url
         client: S3Client = boto3.Session(
@@ -166,6 +161,19 @@ class _Upload:
         body = bytes(memoryview(self._buffer)[: self._part_bytes])
         del self._buffer[: self._part_bytes]
         return body, base64.b64encode(hashlib.md5(body, usedforsecurity=False).digest()).decode()
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turns boto3's errors into Undelivered."""
+    try:
+        yield
+    except exceptions.ClientError as error:
+        raise _answer(error) from None
+    except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
+        raise unreachable("S3", error) from None
+    except exceptions.BotoCoreError as error:
+        raise Undelivered(f"cannot use S3: {error}", "setup") from None
 
 
 def _answer(error: exceptions.ClientError) -> Undelivered:

@@ -3,7 +3,7 @@
 import asyncio
 import posixpath
 from collections.abc import AsyncIterator, Awaitable
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import unquote
@@ -26,7 +26,7 @@ class Sftp(FileDestination):
         if not url.username:
             raise Undelivered("the url names no user: write sftp://USER@HOST/FOLDER", "setup")
         path = unquote(url.path)
-        self._folder = "." + path[2:] if f"{path}/".startswith("/~/") else path or "."
+        self.folder = "." + path[2:] if f"{path}/".startswith("/~/") else path or "."
         self._timeout_seconds = destination.timeout_seconds
         password = destination.password
         self._options: dict[str, Any] = {
@@ -47,10 +47,16 @@ class Sftp(FileDestination):
         self._options["password"] = self._options["password"] or None
 
     async def put(self, name: FileName, chunks: AsyncIterator[bytes]) -> None:
+        async with self.session("write to") as sftp:
+            await self._upload(sftp, name, chunks)
+
+    @asynccontextmanager
+    async def session(self, verb: str) -> AsyncIterator[asyncssh.SFTPClient]:
+        """Turns the errors within the block into Undelivered. `verb` is for their messages."""
         try:
-            connection = await self._timed(asyncssh.connect(**self._options))
+            connection = await self.timed(asyncssh.connect(**self._options))
             try:
-                await self._upload(await self._timed(connection.start_sftp_client()), name, chunks)
+                yield await self.timed(connection.start_sftp_client())
             except BaseException:
                 connection.abort()
                 raise
@@ -64,7 +70,7 @@ class Sftp(FileDestination):
         except _BROKEN as error:
             raise unreachable(_PEER, error) from None
         except asyncssh.SFTPError as error:
-            raise Undelivered(f"cannot write to {self._folder}: {error.reason}", "setup") from None
+            raise Undelivered(f"cannot {verb} {self.folder}: {error.reason}", "setup") from None
         except asyncssh.KeyExchangeFailed as error:
             raise Undelivered(
                 f"{_PEER} has no host key or cipher of a kind we expect: {error.reason}", "setup"
@@ -76,26 +82,26 @@ class Sftp(FileDestination):
         self, sftp: asyncssh.SFTPClient, name: FileName, chunks: AsyncIterator[bytes]
     ) -> None:
         draft, final, earlier = (
-            posixpath.join(self._folder, each)
+            posixpath.join(self.folder, each)
             for each in (name.draft, name.final, name.earlier_draft)
         )
         try:
-            if not await self._timed(sftp.isdir(self._folder)):
-                await self._timed(sftp.makedirs(self._folder, exist_ok=True))
+            if not await self.timed(sftp.isdir(self.folder)):
+                await self.timed(sftp.makedirs(self.folder, exist_ok=True))
             if name.attempt > 1:
                 with suppress(asyncssh.SFTPError):
-                    await self._timed(sftp.remove(earlier))
-            file = await self._timed(sftp.open(draft, "wb"))
+                    await self.timed(sftp.remove(earlier))
+            file = await self.timed(sftp.open(draft, "wb"))
             async for chunk in chunks:
-                await self._timed(file.write(chunk))
-            await self._timed(file.close())
-            await self._timed(_replace(sftp, draft, final))
+                await self.timed(file.write(chunk))
+            await self.timed(file.close())
+            await self.timed(_replace(sftp, draft, final))
         except BaseException:
             with suppress(asyncssh.Error, OSError):
                 await asyncio.wait_for(sftp.remove(draft), _CLEAN_UP_SECONDS)
             raise
 
-    async def _timed(self, step: Awaitable[T]) -> T:
+    async def timed(self, step: Awaitable[T]) -> T:
         async with asyncio.timeout(self._timeout_seconds):
             return await step
 
