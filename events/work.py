@@ -10,7 +10,6 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Raw, Struct, json
 
 from .dbt import DbtResult
-from .json_limits import MAX_DEPTH, has_nul, is_deeper
 from .quality import QualityReport
 
 # The newest version of this protocol. A worker says which it speaks, and is given only work that
@@ -20,7 +19,6 @@ HEARTBEAT_SECONDS = 5
 MAX_SLOTS = 10_000
 MAX_ERROR_BYTES = 8192
 MAX_LOG_TAIL_BYTES = 2048
-MAX_OUTPUT_BYTES = 4096
 MAX_INPUTS_BYTES = 1024 * 1024
 
 # A run's id and the number of one of its attempts.
@@ -151,19 +149,6 @@ class Provision(Struct, kw_only=True):
 AnyWorkerMessage = Join | Heartbeat | Report | Leave
 WORKER_MESSAGE: json.Decoder[AnyWorkerMessage] = json.Decoder(AnyWorkerMessage)
 ORDERS = json.Decoder(Orders)
-
-
-def output_problem(output: dict[str, Any]) -> str | None:
-    """Why a run's output cannot be stored, if it cannot. An output is never cut or altered."""
-    data = json.encode(output)
-    if len(data) > MAX_OUTPUT_BYTES:
-        return f"The output is {len(data):,} bytes, over the 4 KiB limit: give a path, not the data"
-    if has_nul(data):
-        return "The output holds the NUL character, which cannot be stored"
-    # A rerun's command carries it three levels down, and must stay within the limit.
-    if is_deeper(output, MAX_DEPTH - 4):
-        return f"The output is more than {MAX_DEPTH - 4} levels deep"
-    return None
 
 
 def clip(text: str, limit: int = MAX_ERROR_BYTES) -> str:

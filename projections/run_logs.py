@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from ..infra.postgres import Connection
-from .reads import fetch, fetch_one
+from .reads import Row, fetch, fetch_one
 from .sql import statements
 
 _PAGE_ROWS = 500
@@ -54,3 +54,8 @@ async def read_logs(
     more = bool(rows) and (len(rows) == _PAGE_ROWS or len(rows) < rows[0]["found"])
     cursor = rows[-1]["ordinal"] if rows else after
     return LogPage(lines, cursor, more, state["has_ended"] and not more)
+
+
+async def latest_run(connection: Connection, org: str, job_id: str) -> Row | None:
+    """The job's latest run that has started, or else its latest."""
+    return await fetch_one(connection, _SQL["latest_run"], org, job_id)

@@ -34,3 +34,16 @@ FROM ontick.runs r, LATERAL (
         AND r.finished_at >= now() - interval '10 seconds'
 ) logs
 WHERE r.org = $1 AND r.run_id = $2
+
+-- name: latest_run
+-- A run that waits behind another, or was skipped, has nothing to show.
+SELECT * FROM (
+    (
+        SELECT *, 1 AS choice FROM ontick.runs
+        WHERE org = $1 AND job_id = $2 AND (started_at IS NOT NULL OR attempt > 1)
+        ORDER BY ordinal DESC LIMIT 1
+    )
+    UNION ALL
+    (SELECT *, 2 FROM ontick.runs WHERE org = $1 AND job_id = $2 ORDER BY ordinal DESC LIMIT 1)
+) candidates
+ORDER BY choice LIMIT 1

@@ -34,6 +34,7 @@ COMMANDS = {
     "Look": {
         "jobs": "list jobs, with their next and last runs",
         "runs": "list runs, newest first, or a pipeline's steps",
+        "logs": "print or follow what a run wrote, or a job's latest run",
         "queue": "list unfinished runs in line order, with what they wait for",
         "watch": "print each change to a run as it happens",
         "why": "explain why a job did or did not run, or what became of a run",

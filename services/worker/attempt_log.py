@@ -24,12 +24,12 @@ class AttemptLog:
     def __init__(
         self,
         secrets: Secrets = _NO_SECRETS,
-        on_news: Callable[["AttemptLog"], None] = lambda _: None,
+        on_first_write: Callable[["AttemptLog"], None] = lambda _: None,
     ) -> None:
-        """`on_news` is called at the first write, and again on closing if there was one."""
+        """Nothing needs to look at a log before it has called `on_first_write`."""
         self.closed = False
-        self._secrets = secrets
-        self._on_news = on_news
+        self.secrets = secrets
+        self._on_first_write = on_first_write
         self._lock = threading.RLock()
         self._decoder: io.IncrementalNewlineDecoder | None = None
         # The line that has no end yet. It is not masked, since a secret may be half written.
@@ -57,7 +57,7 @@ class AttemptLog:
             if self._decoder is None:
                 utf8 = codecs.getincrementaldecoder("utf-8")("replace")
                 self._decoder = io.IncrementalNewlineDecoder(utf8, translate=True)
-                self._on_news(self)
+                self._on_first_write(self)
             lines, newline, self._partial = (self._partial + self._decoder.decode(data)).rpartition(
                 "\n"
             )
@@ -74,9 +74,7 @@ class AttemptLog:
 
     def close(self) -> None:
         with self._lock:
-            if self._decoder and not self.closed:
-                self.end_line()
-                self._on_news(self)
+            self.end_line()
             self.closed = True
 
     def last_lines(self) -> str:
@@ -116,9 +114,9 @@ class AttemptLog:
 
     def _break_partial(self) -> None:
         """Adds the start of an endless line, but for any secret that may not be complete yet."""
-        end = len(self._partial) - max(map(len, self._secrets.hidden), default=0)
+        end = len(self._partial) - max(map(len, self.secrets.hidden), default=0)
         end -= end % MAX_LINE_CHARACTERS
-        for start, stop in reversed(self._secrets.spans(self._partial)):
+        for start, stop in reversed(self.secrets.spans(self._partial)):
             if start < end < stop:
                 end = start
         if end > 0:
@@ -126,7 +124,7 @@ class AttemptLog:
             self._partial = self._partial[end:]
 
     def _add(self, lines: str) -> None:
-        data = _within_line_limit(self._secrets.mask(lines)).encode()
+        data = _within_line_limit(self.secrets.mask(lines)).encode()
         self._size += len(data)
         for_head = _line_start(data, KEPT_BYTES - len(self._head))
         self._head += data[:for_head]

@@ -11,9 +11,12 @@ from msgspec import Raw, Struct, json
 from ...events.mistakes import nearest
 from ...events.work import Assignment, Attempt, Update, clip
 from ...infra.settings import Settings
-from .handlers.pool import AsyncPool, Pool, SyncPool, TaskRun
+from .handlers.pool import AsyncPool, Pool, SyncPool
 from .handlers.process import ForkServer
+from .handlers.task_run import TaskRun
 from .handlers.wire import Call
+from .log_writer import LogWriter
+from .org_access import AccessCache
 from .threads import ThreadRun
 
 
@@ -37,6 +40,8 @@ _TASK_FIELDS = json.Decoder(_TaskFields)
 class Runner:
     def __init__(self, settings: Settings, imports: Sequence[str], delivery_slots: int) -> None:
         self._settings = settings
+        self.logs = LogWriter(settings)
+        self._access = AccessCache(settings)
         self._imports = imports
         self._server = ForkServer(imports)
         self._pools: dict[str, Pool] = {}
@@ -68,7 +73,8 @@ class Runner:
         except ValueError as error:
             return _failed(attempt, f"This worker cannot read the run's assignment: {error}")
         if job.kind != "task":
-            return ThreadRun(self._settings, org, work, self._deliveries[org], report)
+            log = self.logs.open(self._access.of(org).secrets, attempt)
+            return ThreadRun(self._settings, org, work, log, self._deliveries[org], report)
         pool = self._pools.get(job.handler)
         if pool is None:
             if job.handler == "noop":
@@ -78,6 +84,7 @@ class Runner:
                 f"No handler {job.handler!r} on this worker; {nearest(job.handler, self.handlers)}"
                 " (handlers come from `ontick worker --import MODULE`)",
             )
+        access = self._access.of(org)
         call = Call(
             next(self._tokens),
             job.handler,
@@ -90,8 +97,11 @@ class Runner:
             work.run_date_end,
             work.scheduled_for,
             work.full_refresh,
+            work.params,
+            work.inputs,
+            access.for_handlers,
         )
-        run = TaskRun(call, report)
+        run = TaskRun(call, access.secrets, self.logs, report)
         pool.submit(run)
         return run
 

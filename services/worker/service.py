@@ -76,6 +76,7 @@ class WorkerService:
         self._name = f"{host or 'worker'}-{os.getpid()}-{secrets.token_hex(3)}"
         self._capacity = Capacity(options.agent, options.slots, options.render_slots)
         self._runner = runner
+        self._topics = topics
         self._life = life
         partitions = {org: topics.partition_of(org) for org in options.orgs or [settings.org]}
         self._writers = {
@@ -103,6 +104,7 @@ class WorkerService:
         loops = [
             self._reader.run(),
             self._send_heartbeats(),
+            self._runner.logs.run(self._topics),
             *(writer.run() for writer in self._writers.values()),
         ]
         tasks = [asyncio.create_task(loop) for loop in (*loops, self._serve())]
@@ -212,8 +214,8 @@ class WorkerService:
     async def _leave(self) -> None:
         for session in self._sessions.values():
             session.leave()
-        writers = self._writers.values()
-        await _wait(lambda: all(writer.empty for writer in writers), LEAVE_WAIT_SECONDS)
+        writers, logs = self._writers.values(), self._runner.logs
+        await _wait(lambda: logs.empty and all(each.empty for each in writers), LEAVE_WAIT_SECONDS)
         # If Kafka is down, the worker exits without its leave message, since the scheduler will
         # notice that it has gone. It does wait to report outcomes, which nobody else knows.
         if (

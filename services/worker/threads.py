@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
 from importlib import import_module
@@ -15,7 +16,9 @@ from ...events.jobs import JOB, Job
 from ...events.work import Assignment, Update, clip
 from ...infra.errors import OntickError
 from ...infra.settings import Settings
+from .attempt_log import AttemptLog
 from .execution import Execution, Outcome, PendingDelivery, RunFailed, StopSignal
+from .last_update import finished, masked
 
 log = logging.getLogger(__name__)
 
@@ -39,12 +42,15 @@ class ThreadRun:
         settings: Settings,
         org: str,
         work: Assignment,
+        attempt_log: AttemptLog,
         delivery_slots: asyncio.Semaphore,
         report: Callable[[Update], None],
     ) -> None:
         self._settings = settings
         self._org = org
         self._work = work
+        self._log = attempt_log
+        self._secrets = attempt_log.secrets
         self._delivery_slots = delivery_slots
         self._report = report
         self._signal = StopSignal()
@@ -72,10 +78,10 @@ class ThreadRun:
             outcome = await _on_thread(self._execute)
             if outcome.delivery is not None:
                 await self._deliver(outcome, outcome.delivery)
-            update = self._update("succeeded", **_findings(outcome), **_measures(outcome))
+            update = self._update("succeeded", **_findings(outcome))
         except (Exception, asyncio.CancelledError) as error:
             update = self._failure(error)
-        self._report(_sendable(update))
+        self._report(_sendable(finished(update, self._secrets, self._log)))
 
     def _execute(self) -> Outcome:
         job = _read_job(self._work)
@@ -83,14 +89,17 @@ class ThreadRun:
             kind = import_module(f".kinds.{job.kind}", __package__)
         self._signal.check()
         outcome: Outcome = kind.execute(
-            Execution(self._org, job, self._work, self._settings, self._signal)
+            Execution(
+                self._org, job, self._work, self._settings, self._signal, self._secrets, self._log
+            )
         )
         return outcome
 
     async def _deliver(self, outcome: Outcome, delivery: PendingDelivery) -> None:
         try:
             self._raise_if_stopped()
-            self._report(_sendable(self._update("delivery_queued", **_findings(outcome))))
+            findings = {"row_count": outcome.row_count, "note": masked(outcome.note, self._secrets)}
+            self._report(_sendable(self._update("delivery_queued", **findings)))
             self._awaits_slot = True
             await self._delivery_slots.acquire()
             self._awaits_slot = False
@@ -115,13 +124,15 @@ class ThreadRun:
         if isinstance(error, OntickError):
             error = RunFailed(str(error))
         if not isinstance(error, RunFailed):
-            log.error("the run broke unexpectedly", exc_info=error, extra=self._details)
-            # An unexpected exception's message may hold a secret, so only its type is reported.
+            trace = self._secrets.mask("".join(traceback.format_exception(error)).rstrip())
+            log.error("the run broke unexpectedly\n%s", trace, extra=self._details)
+            # Its message may hold a secret that is not masked, such as a webhook's address, so the
+            # run gets only its type.
             reason = f"Unexpected {type(error).__name__}; the worker's log has the details"
             error = RunFailed(reason, in_doubt=True)
         return self._update(
             "failed",
-            error=clip(str(error)),
+            error=str(error),
             error_code=error.code,
             quality=error.quality,
             dbt_results=error.dbt_results,
@@ -154,11 +165,9 @@ def _read_job(work: Assignment) -> Job:
 
 
 def _findings(outcome: Outcome) -> dict[str, Any]:
-    return {"row_count": outcome.row_count, "note": outcome.note and clip(outcome.note)}
-
-
-def _measures(outcome: Outcome) -> dict[str, Any]:
     return {
+        "row_count": outcome.row_count,
+        "note": outcome.note,
         "value": outcome.value,
         "quality": outcome.quality,
         "output": outcome.output,

@@ -32,7 +32,7 @@ async def test_a_handler_is_given_its_run_and_its_process_is_used_again(stack, s
 @BOTH
 async def test_a_bad_handler_fails_only_its_own_run(stack, scheduler, prefix):
     worker_with_handlers(stack)
-    nonsense = "The handler returned {}; it must return a row count or None"
+    nonsense = "The handler returned {}; it must return a row count, a dict or None"
     cases = {
         "raises": (task(f"{prefix}throw"), "ValueError: bad ? row\ufffd"),
         "exits": (task(f"{prefix}leave"), "The handler called sys.exit(3)"),

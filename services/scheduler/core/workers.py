@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from ....events import events as e
+from ....events.json_limits import output_problem
 from ....events.times import EPOCH, FOREVER
 from ....events.work import (
     MAX_LOG_TAIL_BYTES,
@@ -14,7 +15,6 @@ from ....events.work import (
     Leave,
     Update,
     clip,
-    output_problem,
 )
 from . import admission, elastic, endings, runs
 from .assignment import HEARTBEAT_TIMEOUT

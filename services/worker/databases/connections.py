@@ -1,14 +1,19 @@
 """From a connection's name to a session."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from types import ModuleType
 
 from ....events.jobs import BaseJob, SavedOrInline
+from ....infra.settings import Connection
 from ..execution import Execution, RunFailed
 from .base import Database
+from .statement_log import log_statements
 from .user_sql import bind_dates
 
-# The adapter for each start of a URL: a package here, with a function `connect`.
+# The adapter for each start of a URL: a package here. Its `connect` gives a Database, and its
+# `connect_driver` gives handlers the driver's own connection.
 ADAPTERS = {"duckdb:///": "duck", "postgresql://": "postgres", "postgres://": "postgres"}
 
 
@@ -21,20 +26,28 @@ def job_query(execution: Execution[SavedOrInline]) -> tuple[str, str]:
     return bind_dates(sql, assignment), job.connection or assignment.query_connection or "default"
 
 
-def open_database(execution: Execution[BaseJob], name: str) -> AbstractContextManager[Database]:
-    """A session that a stop order interrupts. Each driver is imported when first needed."""
+@contextmanager
+def open_database(execution: Execution[BaseJob], name: str) -> Iterator[Database]:
+    """A session that a stop order interrupts, and whose SQL goes to the attempt's log."""
     connection = execution.settings.connection(execution.org, name)
+    with adapter_for(execution.org, name, connection).connect(
+        name, connection, execution
+    ) as database:
+        log_statements(database, name, execution)
+        yield database
+
+
+def adapter_for(org: str, name: str, connection: Connection | None) -> ModuleType:
+    """Each driver is imported when first needed."""
     if connection is None:
         raise RunFailed(
-            f"This worker has no connection {name!r} for the org {execution.org!r}: add it "
-            f'to its ontick.toml, under [connections], with orgs = ["{execution.org}"]'
+            f"This worker has no connection {name!r} for the org {org!r}: add it "
+            f'to its ontick.toml, under [connections], with orgs = ["{org}"]'
         )
     url = connection.url.get_secret_value().strip()
     for start, package in ADAPTERS.items():
         if url.startswith(start):
-            adapter = import_module(f".{package}", __package__)
-            session: AbstractContextManager[Database] = adapter.connect(name, connection, execution)
-            return session
+            return import_module(f".{package}", __package__)
     raise RunFailed(
         f"The url of the connection {name!r} must be duckdb:///FILE or postgresql://HOST/DATABASE"
     )

@@ -1,10 +1,7 @@
 """Inside a handler process: takes calls from the worker, and answers each once."""
 
 import asyncio
-import operator
-import reprlib
 import socket
-import traceback
 from collections.abc import Awaitable
 from contextlib import suppress
 from inspect import isawaitable
@@ -14,10 +11,11 @@ import uvloop
 from msgspec import json
 
 from ..tasks import HANDLERS, RunContext
+from .access import RUNNING, AttemptAccess
+from .capture import CALL
 from .programs import reap_orphans
+from .results import raised, returned
 from .wire import READ_BYTES, REQUESTS, Answer, Call, Frames, frame
-
-_MAX_TEXT = 16_384
 
 
 def serve_sync(connection: socket.socket) -> None:
@@ -26,14 +24,16 @@ def serve_sync(connection: socket.socket) -> None:
     while data := connection.recv(READ_BYTES):
         for (call,) in frames.feed(data):
             assert isinstance(call, Call)
+            access = _begin(call)
             try:
                 result = _invoke(call)
                 # An async function under a sync decorator looks sync until it is called.
                 if isawaitable(result):
                     result = asyncio.run(_awaited(result))
-                answer = _returned(call, result)
+                answer = returned(call.token, result, access)
             except BaseException as error:
-                answer = _raised(call, error)
+                answer = raised(call.token, error, access)
+            _end(call)
             connection.sendall(frame([answer]))
             reap_orphans()
 
@@ -76,10 +76,12 @@ class _AsyncCalls(asyncio.Protocol):
                     self._loop.call_soon(task.cancel)
 
     async def _run(self, call: Call) -> None:
+        access = _begin(call)
         try:
-            answer = _returned(call, await _invoke(call))
+            answer = returned(call.token, await _invoke(call), access)
         except BaseException as error:
-            answer = _raised(call, error)
+            answer = raised(call.token, error, access)
+        _end(call)
         del self._tasks[call.token]
         if not self._answers:
             self._loop.call_soon(self._flush)
@@ -92,6 +94,16 @@ class _AsyncCalls(asyncio.Protocol):
             reap_orphans()
 
 
+def _begin(call: Call) -> AttemptAccess:
+    CALL.set(call.token)
+    access = RUNNING[call.run_id, call.attempt] = AttemptAccess(call.access)
+    return access
+
+
+def _end(call: Call) -> None:
+    RUNNING.pop((call.run_id, call.attempt)).close()
+
+
 def _invoke(call: Call) -> Any:
     return HANDLERS[call.handler](
         RunContext(
@@ -100,7 +112,8 @@ def _invoke(call: Call) -> Any:
             run_date=call.run_date,
             run_date_end=call.run_date_end,
             scheduled_for=call.scheduled_for,
-            params=json.decode(call.params),
+            params=json.decode(call.params) | (call.run_params or {}),
+            inputs=call.inputs or {},
             org=call.org,
             attempt=call.attempt,
             full_refresh=call.full_refresh,
@@ -110,29 +123,3 @@ def _invoke(call: Call) -> Any:
 
 async def _awaited(result: Awaitable[object]) -> object:
     return await result
-
-
-def _returned(call: Call, result: Any) -> Answer:
-    if result is None:
-        return Answer(call.token)
-    # operator.index accepts NumPy's integers as well as Python's.
-    with suppress(TypeError):
-        if not isinstance(result, bool) and 0 <= (count := operator.index(result)) < 2**63:
-            return Answer(call.token, count)
-    reason = f"The handler returned {reprlib.repr(result)}; it must return a row count or None"
-    return Answer(call.token, error=_bounded_text(reason))
-
-
-def _raised(call: Call, error: BaseException) -> Answer:
-    if isinstance(error, SystemExit):
-        reason = f"The handler called sys.exit({'' if error.code is None else repr(error.code)})"
-    else:
-        reason = "".join(traceback.format_exception_only(error)).strip()
-    trace = "".join(traceback.format_exception(error))
-    return Answer(
-        call.token, error=_bounded_text(reason), traceback=_bounded_text(trace[-_MAX_TEXT:])
-    )
-
-
-def _bounded_text(text: str) -> str:
-    return text[:_MAX_TEXT].encode(errors="replace").decode()

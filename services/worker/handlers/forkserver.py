@@ -4,7 +4,6 @@ It runs no handler itself, so it always notices when the worker dies, and then k
 """
 
 import gc
-import io
 import os
 import select
 import signal
@@ -18,6 +17,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from ..tasks import HANDLERS
+from . import capture
 from .child import serve_async, serve_sync
 from .programs import adopt_orphans, kill_group
 from .wire import ASYNC, Exited, Forked, Loaded, LoadFailed, frame
@@ -25,9 +25,7 @@ from .wire import ASYNC, Exited, Forked, Loaded, LoadFailed, frame
 
 def main(control: socket.socket, modules: list[str]) -> None:
     control.set_inheritable(False)
-    # Handler processes end by SIGKILL, which would lose whatever they had printed into a buffer.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(line_buffering=True)
+    capture.install()
     sys.path.insert(0, os.getcwd())
     for module in modules:
         if reason := _load(module):
@@ -76,21 +74,22 @@ class _ForkLoop:
                     self._woken.recv(4096)
                     self._reap()
                 if self._control in readable:
-                    mode, descriptors, _, _ = socket.recv_fds(self._control, 1, 1)
+                    mode, descriptors, _, _ = socket.recv_fds(self._control, 1, 2)
                     if not mode:
                         return
                     with socket.socket(fileno=descriptors[0]) as connection:
-                        self._fork(mode, connection)
+                        self._fork(mode, connection, descriptors[1])
+                    os.close(descriptors[1])
         finally:
             for pid in self._children:
                 kill_group(pid)
             for pid in self._children:
                 os.waitpid(pid, 0)
 
-    def _fork(self, mode: bytes, connection: socket.socket) -> None:
+    def _fork(self, mode: bytes, connection: socket.socket, pipe: int) -> None:
         pid = os.fork()
         if pid == 0:
-            self._become_child(mode, connection)
+            self._become_child(mode, connection, pipe)
         # The child gets its own process group, so that one signal also reaches the programs that
         # its handler starts. Both processes set it, since either may run first.
         with suppress(OSError):
@@ -98,7 +97,7 @@ class _ForkLoop:
         self._children.add(pid)
         self._control.sendall(frame(Forked(pid)))
 
-    def _become_child(self, mode: bytes, connection: socket.socket) -> NoReturn:
+    def _become_child(self, mode: bytes, connection: socket.socket, pipe: int) -> NoReturn:
         try:
             os.setpgid(0, 0)
             adopt_orphans()
@@ -107,6 +106,7 @@ class _ForkLoop:
             for inherited in (self._control, self._woken, self._waker):
                 inherited.close()
             connection.set_inheritable(False)
+            capture.redirect(pipe)
             (serve_async if mode == ASYNC else serve_sync)(connection)
         except BaseException:
             traceback.print_exc()

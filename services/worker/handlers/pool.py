@@ -1,17 +1,14 @@
 """Gives each task's run to a handler process, and stops it when told to."""
 
 import asyncio
-import logging
 from collections import deque
-from collections.abc import Callable
 from itertools import count
 from time import monotonic
 
-from ....events.work import Update, clip
 from .process import ForkServer
-from .wire import ASYNC, SYNC, Answer, Call
-
-log = logging.getLogger(__name__)
+from .routing import OutputRouter
+from .task_run import TaskRun
+from .wire import ASYNC, SYNC, Answer
 
 # An async run has a process to itself until this many are busy. Further runs share those.
 MAX_ASYNC_PROCESSES = 16
@@ -27,35 +24,6 @@ _ENOUGH_RECENT = 4
 _RECENT_SECONDS = 0.01
 
 
-class TaskRun:
-    __slots__ = ("call", "member", "report", "started_at", "stopping")
-
-    def __init__(self, call: Call, report: Callable[[Update], None]) -> None:
-        self.call = call
-        self.report = report
-        self.member: _PoolMember | None = None
-        self.started_at = 0.0
-        self.stopping = False
-
-    def stop(self) -> None:
-        if self.stopping:
-            return
-        self.stopping = True
-        if self.member is None:
-            self.fail("")
-        else:
-            self.member.stop(self)
-
-    def fail(self, reason: str, traceback: str | None = None) -> None:
-        call = self.call
-        if self.stopping:
-            self.report(Update(call.run_id, call.attempt, "stopped"))
-            return
-        details = {"org": call.org, "job_id": call.job_id, "run_id": call.run_id}
-        log.warning("task failed: %s", traceback or reason, extra=details)
-        self.report(Update(call.run_id, call.attempt, "failed", error=clip(reason)))
-
-
 class _PoolMember:
     """A handler process and the runs in it."""
 
@@ -66,10 +34,12 @@ class _PoolMember:
         self._pool = pool
         self._retired = False
         self._why_killed: str | None = None
-        self.process = pool.server.fork(pool.mode, self._answered, self._ended)
+        self._router = OutputRouter(self.runs)
+        self.process = pool.server.fork(pool.mode, self._answered, self._ended, self._route)
 
     def start(self, run: TaskRun) -> None:
-        run.member, run.started_at = self, monotonic()
+        run.stop_in_process, run.started_at = self.stop, monotonic()
+        self._router.expect(run, self.process.pid)
         self.runs[run.call.token] = run
         self.process.send(run.call)
 
@@ -98,11 +68,17 @@ class _PoolMember:
             self._why_killed = f"was killed to stop run {run.call.run_id}, which shared it"
             self.process.kill()
 
+    def _route(self, token: int | None, data: bytes) -> None:
+        self._router.route(token, data)
+        # A flood makes the process wait for its pipe, so no other run should have to share it.
+        if self.process.output.has_flooded and self._pool.mode == ASYNC and self.runs:
+            self.retire()
+
     def _answered(self, answers: list[Answer]) -> None:
         for answer in answers:
             run = self.runs.pop(answer.token)
             if answer.error is None:
-                run.report(Update(run.call.run_id, run.call.attempt, "succeeded", answer.row_count))
+                run.succeed(answer.row_count, answer.output)
             else:
                 run.fail(answer.error, answer.traceback)
         if self.runs:
@@ -115,8 +91,9 @@ class _PoolMember:
     def _ended(self, how: str) -> None:
         self._pool.remove(self)
         shared = f" while it held {len(self.runs)} runs" if len(self.runs) > 1 else ""
-        runs, self.runs = self.runs, {}
-        for run in runs.values():
+        runs = list(self.runs.values())
+        self.runs.clear()
+        for run in runs:
             run.fail(f"The handler's process {self._why_killed or how + shared}")
 
 

@@ -1,6 +1,7 @@
 """The worker's end of the fork server, and of each process that it forks."""
 
 import asyncio
+import os
 import signal
 import socket
 import subprocess
@@ -12,6 +13,7 @@ from math import inf
 
 from ....infra.errors import OntickError
 from . import forkserver
+from .output_pipe import OutputPipe
 from .programs import kill_group, kill_programs
 from .wire import (
     ANSWERS,
@@ -35,11 +37,13 @@ class HandlerProcess:
     def __init__(
         self,
         connection: socket.socket,
+        output: OutputPipe,
         on_answers: Callable[[list[Answer]], None],
         on_end: Callable[[str], None],
     ) -> None:
         self.pid: int | None = None
         self.killed = False
+        self.output = output
         self._kill_programs_since = inf
         self._ended = False
         self._connection = connection
@@ -79,6 +83,7 @@ class HandlerProcess:
         # Answers that the process wrote before it died still count, so they are read first.
         while self._read():
             pass
+        self.output.drain()
         self._ended = True
         self._loop.remove_reader(self._connection.fileno())
         self._loop.remove_writer(self._connection.fileno())
@@ -118,6 +123,8 @@ class HandlerProcess:
             self._loop.remove_reader(self._connection.fileno())
             self.kill()
         for answers in self._frames.feed(data):
+            # What a call wrote is in the pipe before its answer is sent.
+            self.output.drain()
             self._on_answers(answers)
         return bool(data)
 
@@ -143,13 +150,19 @@ class ForkServer:
         mode: bytes,
         on_answers: Callable[[list[Answer]], None],
         on_end: Callable[[str], None],
+        on_output: Callable[[int | None, bytes], None],
     ) -> HandlerProcess:
         """Raises OSError if the machine has no room for another."""
         control = self._control()
         ours, theirs = socket.socketpair()
         with theirs:
-            socket.send_fds(control, [mode], [theirs.fileno()])
-        process = HandlerProcess(ours, on_answers, on_end)
+            reading, writing = os.pipe()
+            output = OutputPipe(reading, on_output)
+            try:
+                socket.send_fds(control, [mode], [theirs.fileno(), writing])
+            finally:
+                os.close(writing)
+        process = HandlerProcess(ours, output, on_answers, on_end)
         self._pending.append(process)
         return process
 

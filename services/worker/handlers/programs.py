@@ -57,6 +57,10 @@ def kill_programs(handler_pid: int, since: float) -> None:
                 targets += _children(pid)
 
 
+def has_programs(handler_pid: int) -> bool:
+    return bool(_children(handler_pid))
+
+
 def kill_group(pid: int) -> None:
     _signal(-pid, signal.SIGKILL)
 

@@ -1,13 +1,15 @@
 """The adapter for DuckDB."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+
+from duckdb import DuckDBPyConnection
 
 from .....events.jobs import BaseJob
 from .....infra.settings import Connection
-from ...execution import Execution, RunFailed
-from .files import duck_file
+from ...execution import Execution, RunFailed, StopSignal
+from .files import DuckFile, duck_file
 from .session import DuckDatabase
 
 
@@ -15,11 +17,7 @@ from .session import DuckDatabase
 def connect(
     name: str, connection: Connection, execution: Execution[BaseJob]
 ) -> Iterator[DuckDatabase]:
-    path = connection.url.get_secret_value().strip().removeprefix("duckdb:///")
-    if not path:
-        raise RunFailed(f"The url of the connection {name!r} must be duckdb:///FILE")
-    folder, stop = execution.settings.base_dir, execution.stop
-    file = duck_file(None if path == ":memory:" else folder / Path(path).expanduser())
+    file, stop = file_of(name, connection, execution.settings.base_dir), execution.stop
     external = connection.allow_external_access
     with file.session(external, stop) as session, stop.interrupting(session.interrupt):
         database = DuckDatabase(file, session, stop)
@@ -27,3 +25,18 @@ def connect(
             # Such a connection may change settings, so another run may have changed the zone.
             database.execute("SET SESSION TimeZone = 'UTC'")
         yield database
+
+
+def connect_driver(
+    name: str, connection: Connection, base_dir: Path
+) -> AbstractContextManager[DuckDBPyConnection]:
+    return file_of(name, connection, base_dir).session(
+        connection.allow_external_access, StopSignal()
+    )
+
+
+def file_of(name: str, connection: Connection, base_dir: Path) -> DuckFile:
+    path = connection.url.get_secret_value().strip().removeprefix("duckdb:///")
+    if not path:
+        raise RunFailed(f"The url of the connection {name!r} must be duckdb:///FILE")
+    return duck_file(None if path == ":memory:" else base_dir / Path(path).expanduser())

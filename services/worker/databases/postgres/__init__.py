@@ -1,7 +1,8 @@
 """The adapter for PostgreSQL."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from pathlib import Path
 
 import psycopg
 
@@ -16,15 +17,13 @@ from .session import PostgresDatabase
 def connect(
     name: str, connection: Connection, execution: Execution[BaseJob]
 ) -> Iterator[PostgresDatabase]:
-    parameters = driver.parameters(name, connection.url.get_secret_value().strip())
     stop = execution.stop
     stop.check()
     try:
-        session = psycopg.connect(autocommit=True, prepare_threshold=None, **parameters)
-    except psycopg.Error as error:
+        session = _open(name, connection)
+    except RunFailed:
         stop.check()
-        reason = driver.without_secrets(str(error), parameters)
-        raise RunFailed(f"Could not connect to {name!r}: {reason}") from None
+        raise
 
     def cancel() -> None:
         with suppress(psycopg.Error):
@@ -32,3 +31,18 @@ def connect(
 
     with closing(session), stop.interrupting(cancel):
         yield PostgresDatabase(session, stop)
+
+
+def connect_driver(
+    name: str, connection: Connection, base_dir: Path
+) -> AbstractContextManager[driver.Connection]:
+    return closing(_open(name, connection))
+
+
+def _open(name: str, connection: Connection) -> driver.Connection:
+    parameters = driver.parameters(name, connection.url.get_secret_value().strip())
+    try:
+        return psycopg.connect(autocommit=True, prepare_threshold=None, **parameters)
+    except psycopg.Error as error:
+        reason = driver.without_secrets(str(error), parameters)
+        raise RunFailed(f"Could not connect to {name!r}: {reason}") from None
