@@ -81,7 +81,7 @@ class Policy(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     protocol: int = 1
     # The table is replaced whole from SQL that uses the run's dates, so it holds one date only.
     holds_one_date: bool = False
-    # How long a load's run may wait for its file.
+    # Set for a load that has a file for each date: how long a run may wait for its own.
     wait_seconds: int | None = None
 
     @property

@@ -393,6 +393,14 @@ class RunRetried(Event, frozen=True, tag="run.retried"):
     in_doubt: bool = False
 
 
+class RunDeferred(Event, frozen=True, tag="run.deferred"):
+    """An attempt did not find its file. The run is pending, and looks again at `resumes_at`."""
+
+    run_id: str
+    message: str
+    resumes_at: datetime
+
+
 class RunEnded(Event, frozen=True, tag="run.ended"):
     """A success that `covers` raises its job's floors to its start."""
 
@@ -412,7 +420,7 @@ class RunEnded(Event, frozen=True, tag="run.ended"):
 
 
 # The events that make a new run-status record of an existing run.
-RunChange = RunWaiting | RunAdmitted | RunStarted | RunStaged | RunRetried | RunEnded
+RunChange = RunWaiting | RunAdmitted | RunStarted | RunStaged | RunRetried | RunDeferred | RunEnded
 
 AnyEvent = (
     OrgCreated

@@ -225,12 +225,11 @@ class LoadJob(TableJob):
     column_names: Names = ()
     # A file that changed less long ago may still be being written.
     settle_seconds: Seconds = 5
-    # How long a run waits for its file. None: having no file is not a failure.
-    wait_seconds: Seconds | None = None
+    # How long a run waits for the file of its date.
+    wait_seconds: Seconds = 0
 
     @property
     def missed_policy(self) -> Missed:
-        # Each date has its own file, so no run can stand in for another.
         return self.missed or ("all" if is_dated(self.pattern) else super().missed_policy)
 
     @model_validator(mode="after")
@@ -249,7 +248,7 @@ class LoadJob(TableJob):
             raise FieldError("cursor", "needs a key, because some rows are read more than once")
         if self.files and not self.pattern:
             raise FieldError("pattern", "is required with files")
-        if self.wait_seconds is not None and not is_dated(self.pattern):
+        if self.wait_seconds and not is_dated(self.pattern):
             raise FieldError("wait_seconds", "needs ${rd} in the pattern, to know what to wait for")
         return self
 

@@ -36,6 +36,7 @@ WaitReason = Literal[
     "agent_starting",
     "upstream",
     "worker_outdated",
+    "file",
 ]
 ErrorCode = Literal[
     "execution",
@@ -50,6 +51,7 @@ ErrorCode = Literal[
     "step_failed",
     "job_missing",
     "job_paused",
+    "file_missing",
 ]
 RejectionCode = Literal[
     "invalid",

@@ -7,6 +7,7 @@ from .events import (
     RunAdmitted,
     RunChange,
     RunCreated,
+    RunDeferred,
     RunEnded,
     RunRetried,
     RunStaged,
@@ -84,6 +85,9 @@ def advance(run: RunStatus, event: RunChange, at: datetime) -> None:
         _stage(run, event, at)
     elif type(event) is RunRetried:
         _retry(run, event)
+    elif type(event) is RunDeferred:
+        _await_next_attempt(run)
+        run.wait_reason, run.wait_message = "file", event.message
     run.label = LABELS[run.kind][run.status]
 
 
@@ -96,11 +100,15 @@ def _stage(run: RunStatus, event: RunStaged, at: datetime) -> None:
     _keep_findings(run, event)
 
 
-def _retry(run: RunStatus, event: RunRetried) -> None:
+def _await_next_attempt(run: RunStatus) -> None:
     run.status = "pending"
     run.attempt += 1
     run.worker = run.started_at = run.delivery_queued_at = run.delivery_started_at = None
     run.row_count = run.note = None
+
+
+def _retry(run: RunStatus, event: RunRetried) -> None:
+    _await_next_attempt(run)
     # The last failure stays on show until the next attempt starts.
     run.error = event.error
     run.error_code = event.error_code

@@ -57,11 +57,14 @@ class Heartbeat(WorkerMessage, tag="worker.heartbeat", kw_only=True):
 
 
 class Update(Struct, omit_defaults=True, gc=False):
-    """What became of a granted attempt. `stopped` confirms a stop order."""
+    """What became of a granted attempt. `stopped` confirms a stop order.
+
+    With `no_file`, a load's file for the run's date has not arrived, and `note` names it.
+    """
 
     run_id: str
     attempt: int
-    status: Literal["delivery_queued", "delivering", "succeeded", "failed", "stopped"]
+    status: Literal["delivery_queued", "delivering", "succeeded", "failed", "stopped", "no_file"]
     row_count: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     note: str | None = None
     error: str | None = None

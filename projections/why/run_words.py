@@ -18,6 +18,7 @@ _WAITS_FOR = {
     "agent_offline": "its agent, which had no worker",
     "agent_starting": "its agent to start",
     "upstream": "earlier steps of its pipeline",
+    "file": "its file",
     "worker_outdated": "a worker new enough to run it",
 }
 _STAGES = {

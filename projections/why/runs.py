@@ -19,7 +19,8 @@ async def details(facts: JobFacts, run: Row) -> list[str]:
     if run["attempt"] > 1 and run["error"] and not run["finished_at"]:
         lines.append(f"Attempt {run['attempt'] - 1} failed: {quoted(run['error'])}.")
     elif run["attempt"] > 1:
-        lines.append(f"That is attempt {run['attempt']}; each one before it failed.")
+        ending = "found no file, or failed" if run["kind"] == "load" else "failed"
+        lines.append(f"That is attempt {run['attempt']}; each one before it {ending}.")
     if run["note"]:
         lines.append(f"Its note says {quoted(run['note'])}.")
     if run["wait_reason"] == "overlap" and (ahead := await facts.of_job("admitted_run")):
@@ -33,6 +34,8 @@ async def details(facts: JobFacts, run: Row) -> list[str]:
 _ADVICE = {
     "agent_offline": "`ontick worker --agent {agent}` starts a worker for that agent.",
     "worker_outdated": "Upgrade a worker of the agent {agent}, or start one of this release.",
+    "file": "It holds no slot meanwhile, and its looks for the file use up no retries.",
+    "file_missing": "When the file is there, `ontick rerun {run_id}` loads it.",
     "job_missing": "Create the job, or take it out of the pipeline's `steps`.",
     "job_paused": "Resume or publish the job, or take it out of the pipeline's `steps`.",
 }

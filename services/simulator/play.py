@@ -52,7 +52,13 @@ def _behaviour(given: Behave) -> Behaviour:
     value = given.value
     text = value if value is None or isinstance(value, str) else json.encode(value).decode()
     return Behaviour(
-        given.seconds, given.delivery_seconds, given.error, given.row_count, text, given.output
+        given.seconds,
+        given.delivery_seconds,
+        given.error,
+        given.row_count,
+        text,
+        given.output,
+        given.no_file,
     )
 
 

@@ -42,6 +42,7 @@ class Behave(Model):
     row_count: Annotated[Whole, Field(ge=0, lt=2**63)] | None = None
     value: Any = None
     output: dict[str, Any] | None = None
+    no_file: bool = False
 
 
 class ScenarioStep(Model):

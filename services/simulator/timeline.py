@@ -58,7 +58,7 @@ def _of_run(event: e.AnyEvent, runs: dict[str, tuple[str, str]]) -> tuple[str, s
             rows = None if event.row_count is None else f"{event.row_count:,} rows"
             detail = event.error or rows
             text = f"{event.status}: {detail}" if detail else event.status
-        case e.RunWaiting():
+        case e.RunWaiting() | e.RunDeferred():
             text = f"waits: {event.message}"
         case e.RunStaged():
             text = "delivering" if event.status == "delivering" else "executed; to be delivered"

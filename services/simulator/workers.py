@@ -21,6 +21,8 @@ class Behaviour:
     row_count: int | None = None
     value: str | None = None
     output: dict[str, Any] | None = None
+    # A load does not find the file for its date.
+    no_file: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +62,7 @@ class VirtualWorker:
 
     def begin(self, work: Work, behaviour: Behaviour, started_at: datetime) -> None:
         work.status, work.behaviour = "running", behaviour
-        seconds = behaviour.seconds
+        seconds = 0 if behaviour.no_file else behaviour.seconds
         if behaviour.delivery_seconds and behaviour.error is None and _streams(work):
             seconds += behaviour.delivery_seconds
         work.due = after(started_at, seconds)
@@ -72,6 +74,8 @@ class VirtualWorker:
         work.due = None
         updates = []
         if work.status == "running":
+            if behaviour.no_file:
+                return [self._end(work, Update(*attempt, "no_file"))]
             if behaviour.error is not None:
                 return [self._end(work, Update(*attempt, "failed", error=behaviour.error))]
             if _streams(work) is not False:

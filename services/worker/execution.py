@@ -43,6 +43,10 @@ class RunFailed(Exception):
         self.dbt_results = dbt_results
 
 
+class NoFile(Exception):
+    """The file for the run's date has not arrived. The message names it."""
+
+
 class StopSignal:
     """Carries a stop order from the worker's loop to the thread that does the work."""
 

@@ -17,7 +17,7 @@ from ...events.work import Assignment, Update, clip
 from ...infra.errors import OntickError
 from ...infra.settings import Settings
 from .attempt_log import AttemptLog
-from .execution import Execution, Outcome, PendingDelivery, RunFailed, StopSignal
+from .execution import Execution, NoFile, Outcome, PendingDelivery, RunFailed, StopSignal
 from .last_update import finished, masked
 
 log = logging.getLogger(__name__)
@@ -121,6 +121,8 @@ class ThreadRun:
     def _failure(self, error: BaseException) -> Update:
         if self._stopper is not None:
             return self._update("stopped", in_doubt=getattr(error, "in_doubt", False))
+        if isinstance(error, NoFile):
+            return self._update("no_file", note=clip(str(error)))
         if isinstance(error, OntickError):
             error = RunFailed(str(error))
         if not isinstance(error, RunFailed):

@@ -104,6 +104,9 @@ def warehouse(r):
     r.work("checks", "succeeded", row_count=3, quality=QUALITY)
     r.put("marts", kind="dbt", project="shop")
     r.run("marts", "succeeded", dbt_results=(DbtResult("model.shop.orders", "success", 0.5, 3),))
+    r.put("drop", kind="load", files="drops", pattern="${rd}.csv", wait_seconds=60)
+    r.run("drop", "no_file", note="2027-03-01.csv")
+    r.send("job.cancel", job_id="drop")
 
 
 def schedules(r):

@@ -56,8 +56,9 @@ def fail(
     """`in_doubt`: the attempt may have written something that was never reported."""
     job, record = ctx.org.job_of(run), run.record
     retries = job.policy.retries if job and not run.canceled_by and code not in _NOT_RETRIED else 0
-    if job and record.attempt <= retries:
-        delay = min(job.policy.retry_delay_seconds << (record.attempt - 1), MAX_SECONDS)
+    failures = record.attempt - run.deferrals
+    if job and failures <= retries:
+        delay = min(job.policy.retry_delay_seconds << (failures - 1), MAX_SECONDS)
         at = ctx.now + timedelta(seconds=delay)
         runs.release(ctx, run)
         message = f"Retrying at {clock_text(at)}"
@@ -78,6 +79,28 @@ def fail(
         notifications.failed(
             ctx, job, record.run_id, error, in_doubt=in_doubt or run.in_doubt, log_tail=log_tail
         )
+
+
+def await_file(ctx: Context, run: Run, name: str) -> None:
+    """The attempt did not find its file. The run gives up its slot, and looks again later."""
+    if run.stop_requested_at is not None:
+        end_interrupted(ctx, run, in_doubt=False)
+        return
+    job = ctx.org.job_of(run)
+    seconds = (job.policy.wait_seconds if job else None) or 0
+    waited = ctx.now - (run.first_deferred_at or ctx.now)
+    left = timedelta(seconds=seconds) - waited
+    if left <= timedelta():
+        after = f", after a wait of {seconds:,} s" if seconds else ""
+        fail(ctx, run, f"Did not find {name}{after}", "file_missing")
+        return
+    # Every look is recorded, so the longer the wait, the rarer they are.
+    pause = timedelta(seconds=min(max(waited.total_seconds() // 10, 5), 120))
+    runs.release(ctx, run)
+    message = f"Waiting for {name}, until {clock_text(ctx.now + left)}"
+    ctx.emit(e.RunDeferred(run.record.run_id, message, ctx.now + min(pause, left)))
+    ctx.agenda.pending.offer(run)
+    runs.watch(ctx, run)
 
 
 def cancel(ctx: Context, run: Run, actor: str) -> None:

@@ -76,6 +76,7 @@ def _clock_rewound(org: Org, event: e.ClockRewound, at: datetime) -> None:
     for run in org.runs.values():
         for name in ("stands_for", "retry_at", "offline_since", "assigned_at", "stop_requested_at"):
             setattr(run, name, _no_later(getattr(run, name), at))
+        run.first_deferred_at = _no_later(run.first_deferred_at, at)
         run.record.started_at = _no_later(run.record.started_at, at)
         run.record.updated_at = min(run.record.updated_at, at)
     for agent in org.facts.agents.values():

@@ -122,13 +122,28 @@ def _overdue(org: Org, event: e.RunOverdue, at: datetime) -> None:
 
 def _retried(org: Org, event: e.RunRetried, at: datetime) -> RunStatus:
     run = org.runs[event.run_id]
+    run.in_doubt |= event.in_doubt
+    run.file_wait = None
+    return _back_to_pending(org, run, event, at)
+
+
+def _deferred(org: Org, event: e.RunDeferred, at: datetime) -> RunStatus:
+    run = org.runs[event.run_id]
+    run.deferrals += 1
+    run.first_deferred_at = run.first_deferred_at or at
+    run.file_wait = event.message
+    return _back_to_pending(org, run, event, at)
+
+
+def _back_to_pending(
+    org: Org, run: Run, event: e.RunRetried | e.RunDeferred, at: datetime
+) -> RunStatus:
     _leave_worker(org, run, at)
     _unmeter(org, run)
     backlog = org.backlogs[run.record.job_id]
     del backlog.admitted[event.run_id]
     backlog.backfills_pending += run.record.trigger == "backfill"
     run.retry_at = event.resumes_at
-    run.in_doubt |= event.in_doubt
     run.window = run.offline_since = run.stop_requested_at = None
     advance(run.record, event, at)
     return run.record
@@ -240,5 +255,6 @@ APPLY: dict[type[e.Event], Callable[[Org, Any, datetime], RunStatus | None]] = {
     e.StopRequested: _stop_requested,
     e.RunOverdue: _overdue,
     e.RunRetried: _retried,
+    e.RunDeferred: _deferred,
     e.RunEnded: _ended,
 }

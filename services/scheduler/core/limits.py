@@ -41,6 +41,8 @@ class Limits:
             # A step fails instead of waiting, or one paused job would hold up its whole pipeline.
             return PAUSED if run.unattended else None
         if run.retry_at is not None and run.retry_at > self._now:
+            if run.file_wait:
+                return Wait("file", run.file_wait)
             return Wait("retry", f"Retrying at {clock_text(run.retry_at)}", run.retry_at)
         if job.policy.overlap != "allow" and _would_overlap(self._org.backlogs[job.id], run, job):
             return OVERLAP

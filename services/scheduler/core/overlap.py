@@ -17,6 +17,9 @@ def covers(policy: Policy, run: Run, *, full: bool) -> bool:
     record = run.record
     if policy.time_slice is not None or policy.missed == "all" or record.historical:
         return False
+    if policy.wait_seconds is not None:
+        # Each date has a file of its own.
+        return False
     if record.trigger == "step" or record.rerun_of or run.steps or record.params:
         return False
     return record.full_refresh or not full

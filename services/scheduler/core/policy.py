@@ -6,6 +6,7 @@ from typing import Any
 from ....events import jobs as kinds
 from ....events.cron import MAX_LENGTH, CronError, parse
 from ....events.definitions import Policy
+from ....events.files import is_dated
 from ....events.intake import Rejection
 from ....events.sql import DATE_PLACEHOLDER, query_error, uses_dates
 from .state import Job, Org
@@ -63,7 +64,7 @@ def _of_kind(job: kinds.Job) -> dict[str, Any]:
             is_replaced = job.source is not None and not job.key
             return {
                 "holds_one_date": is_replaced and _uses_dates(job),
-                "wait_seconds": job.wait_seconds,
+                "wait_seconds": job.wait_seconds if is_dated(job.pattern) else None,
             }
         case kinds.ArchiveJob():
             scope = repr((job.connection, job.table_name, job.date_field, job.condition))

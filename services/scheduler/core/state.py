@@ -100,6 +100,11 @@ class Run(Struct, array_like=True, gc=False):
     step_outcome: str | None = None
     step_log_tail: str | None = None
     inputs: Inputs | None = None
+    # How many attempts did not find the run's file, and when the first ended. They use no retries.
+    deferrals: int = 0
+    first_deferred_at: datetime | None = None
+    # The published message, if `retry_at` is the next look for the file.
+    file_wait: str | None = None
 
 
 class Agent(Struct, array_like=True):

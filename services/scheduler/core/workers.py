@@ -218,6 +218,8 @@ def _update(ctx: Context, load: WorkerLoad, update: Update) -> None:
             note=note,
             log_tail=log_tail,
         )
+    elif status == "no_file":
+        endings.await_file(ctx, run, note or "the file")
     elif status == "stopped":
         endings.end_interrupted(ctx, run, in_doubt=update.in_doubt, log_tail=log_tail)
     elif record.status not in (status, "delivering"):

@@ -20,10 +20,11 @@ _WAITS = {
     "window": "Build window",
     "slot": "A free slot",
     "upstream": "Earlier steps",
+    "file": "Its file",
     "worker_outdated": "A newer worker",
 }
 # The error codes that are a whole phrase as they stand.
-_PHRASES = ("upstream_failed", "step_failed", "job_missing", "job_paused")
+_PHRASES = ("upstream_failed", "step_failed", "job_missing", "job_paused", "file_missing")
 _STAGES = {
     "wait": "created_at",
     "run": "started_at",
