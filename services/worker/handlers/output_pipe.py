@@ -2,13 +2,15 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Callable
 
 from .wire import unmarked
 
-# The pause after each read. A process that prints without end fills its pipe and waits, so it takes
-# little CPU from the worker and from other runs.
-_PAUSE_SECONDS = 0.01
+# Each read is followed by a pause, in proportion to the CPU time that it took. A process that
+# prints without end fills its pipe and waits, so it takes little from the worker and other runs.
+_MIN_PAUSE_SECONDS = 0.01
+_PAUSE_PER_CPU_SECOND = 20
 _NEARLY_FULL_BYTES = 48 * 1024
 # As much as any pipe can hold, so that a read never ends in the middle of a marked piece.
 _BUFFER = memoryview(bytearray(1024 * 1024))
@@ -49,5 +51,7 @@ class OutputPipe:
 
     def _read(self, descriptor: int) -> None:
         self._loop.remove_reader(descriptor)
-        self._loop.call_later(_PAUSE_SECONDS, self._listen)
+        began = time.thread_time()
         self.drain()
+        pause = (time.thread_time() - began) * _PAUSE_PER_CPU_SECOND
+        self._loop.call_later(max(_MIN_PAUSE_SECONDS, pause), self._listen)
