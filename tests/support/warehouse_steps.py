@@ -2,17 +2,21 @@
 
 import multiprocessing
 
-from ontick.services.worker.archiving import source
 from ontick.services.worker.databases.base import Database
 from ontick.services.worker.databases.duck import session as duck
 from ontick.services.worker.databases.postgres import swap
 from ontick.services.worker.databases.postgres.session import PostgresDatabase
 from ontick.services.worker.execution import Execution
+from ontick.services.worker.tables import copying
 from support.warehouse import Warehouse, execute
 
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(
-    ["pytest", "ontick.services.worker.kinds.archive", "ontick.services.worker.kinds.dataset"]
+    [
+        "pytest",
+        *(f"ontick.services.worker.kinds.{kind}" for kind in ("archive", "dataset", "load")),
+        "ontick.services.worker.databases.duck.copying",
+    ]
 )
 _WRITES = ("CREATE", "INSERT", "UPDATE", "DELETE", "ALTER", "DROP", "WITH", "COMMIT")
 
@@ -57,7 +61,7 @@ class Stepper:
 def _child(pipe, parts):
     run = Execution(*parts)
     # A few rows then make several batches, and any table is large enough to be swapped.
-    source.BATCH_BYTES, duck.BATCH_ROWS, swap.SWAP_FROM_BYTES = 40, 2, 0
+    copying.BATCH_BYTES, duck.BATCH_ROWS, swap.SWAP_FROM_BYTES = 40, 2, 0
 
     def halt(statement):
         pipe.send((statement, None))

@@ -8,6 +8,7 @@ import pytest
 from ontick.services.worker.databases import CopiedColumn
 from ontick.services.worker.databases.connections import ADAPTERS
 from ontick.services.worker.execution import RunFailed
+from support.warehouse import Warehouse
 
 pytestmark = pytest.mark.usefixtures("kept_open")
 AWKWARD = 'it\'s "a" \\ 100%s ? é; --'
@@ -52,6 +53,17 @@ def test_an_error_quotes_the_users_line_and_nothing_of_ours(db, kind):
 
 def test_a_comment_that_the_database_takes_is_taken(db):
     assert db.run({"kind": "datagroup", "sql": "select 1 a /*x /*y*/*/"}).value == "1"
+
+
+def test_a_load_reads_a_view_from_its_cursor_on(db, new_url):
+    db.do("create table t(id int, seen timestamp); create view v as select * from t")
+    target = Warehouse(new_url("duckdb"), shop=db.url)
+    job = {"kind": "load", "source": "shop", "source_table": "v", "key": "id"}
+    for key, column in enumerate(("seen", "seen", "id", "id")):
+        db.do(f"insert into t values ({key}, '2026-01-0{key + 1} 01:02:03.5')")
+        read = target.run(job | {"cursor": column, "look_back_seconds": 0}).row_count
+        assert read == [1, 1, 3, 2][key]
+    assert target.rows("select * from out order by id") == db.rows("select * from t order by id")
 
 
 def test_a_script_is_all_or_nothing_unless_it_says_otherwise(db):
@@ -103,13 +115,22 @@ def test_writers_of_a_table_take_turns_and_see_each_others_rows(db, threads):
     assert db.column("select n from t order by n") == [0, 1, 2, 3, 4]
 
 
+def test_null_keys_match_each_other_and_nothing_else(db):
+    values = (
+        "(select cast(a as int[]) as a from (values (null), (array[]::int[]), (array[1])) v(a))"
+    )
+    with db.session() as database:
+        same = database.tables.equal_or_both_null("t.a", "i.a")
+        assert database.value(f"select count(*) from {values} t join {values} i on {same}") == 3
+
+
 def test_a_batch_that_is_read_loads_as_the_same_rows(db):
     db.do("create table t as select * from (values (1, ''), (2, null), (3, 'a,\"b\"')) v(id, a)")
     with db.session() as database, database.transaction():
         copier, columns = database.copier, database.columns("t")
         [batch] = copier.read(columns, "from t", 1000)
         copied = [CopiedColumn(column, copier.column_for(column, copier)) for column in columns]
-        table = database.tables.stage("copy", "select * from t").table
+        table = database.tables.stage("copy", "select * from t limit 0").table
         assert copier.load(table, copied, batch) == 3
         assert database.rows(f"select * from {table.sql} order by id") == db.rows(
             "select * from t order by id"

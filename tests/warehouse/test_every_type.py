@@ -42,21 +42,27 @@ def test_a_table_holds_the_values_that_went_in(db):
 
 
 @pytest.mark.parametrize("other", ["duckdb", "postgres"])
-def test_an_archive_holds_the_values_that_went_in(db, new_url, other):
+def test_an_archive_and_a_load_hold_the_values_that_went_in(db, new_url, other):
     columns = fill_with_every_type(db, f"archive to {other}")
     target = Warehouse(new_url(other), shop=db.url)
     job = {"kind": "archive", "source_table": "t", "date_field": "placed", "keep_days": 1}
+    load = {"kind": "load", "table": "loaded", "key": "id"}
     with target.session():
         assert target.run(job | {"source": "shop"}).row_count == 12
         target.do("alter table out add deleted_at date; create unique index u on out(id)")
         # Copied back, they can be compared in the types and the spelling that they started with.
         back = Warehouse(db.url, cold=target.url)
         back.run(job | {"source": "cold", "source_table": "out", "table": "back"})
+        # A load's second run updates each row that its first made.
+        for _ in range(2):
+            target.run(load | {"source": "shop", "source_table": "t"})
+        back.run(load | {"source": "cold", "source_table": "loaded"})
     typed = ", ".join(
         f"case when {name} is not null then cast({name} as {type}) end as {name}"
         for name, type in columns.items()
     )
-    assert texts(db, f"(select id, {typed} from back) b", columns) == texts(db, "t", columns)
+    for table in ("back", "loaded"):
+        assert texts(db, f"(select id, {typed} from {table}) b", columns) == texts(db, "t", columns)
 
 
 @pytest.mark.parametrize("format", ["csv", "json"])

@@ -12,8 +12,7 @@ from ....events.jobs import ArchiveJob
 from ....events.mistakes import nearest
 from ..databases import Column, Database, bind_dates, enclosed, find_column, timestamp
 from ..execution import Execution, RunFailed
-
-BATCH_BYTES = 8 * 2**20
+from ..tables.copying import read_batches
 
 
 class ArchiveSource:
@@ -76,7 +75,8 @@ class ArchiveSource:
                 chosen = f"{key} IN (SELECT ontick_key FROM {self._ledger.sql})"
             # In key order, each batch touches only a narrow part of the target.
             rows = f"FROM {table} WHERE {chosen} ORDER BY {table}.{key}"
-            yield ledger.row_count, self.copier.read(self.columns, rows, BATCH_BYTES)
+            with read_batches(self.copier, self.columns, rows) as batches:
+                yield ledger.row_count, batches
 
     def mark(self) -> int:
         """Marks, all or none, the rows of the ledger that are as they were read."""

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from ..databases import Column, CopiedColumn, Database, Table, listed
 from ..execution import RunFailed
+from ..tables.copying import copied_columns, no_rows
 from .source import ArchiveSource
 
 
@@ -13,10 +14,7 @@ class ArchiveTarget:
         self._database, self._tables, self._copier = database, database.tables, database.copier
         self.table = table
         self.superseded = 0
-        self._columns = [
-            CopiedColumn(column, self._copier.column_for(column, source.copier))
-            for column in source.columns
-        ]
+        self._columns = copied_columns(source.copier, source.columns, self._copier)
         self._key = self._columns[source.columns.index(source.key)]
         # The table's own column for each copied one. A table that the user made has their types.
         self._held: dict[CopiedColumn, Column] = {}
@@ -33,14 +31,15 @@ class ArchiveTarget:
             present = self._database.columns(self.table.sql)
             for column in self._columns:
                 self._held[column] = tables.matching(present, column.target) or column.target
-            nulls = ", ".join(f"CAST(NULL AS {column.type}) AS {column.sql}" for column in wanted)
-            self._incoming = tables.stage("incoming", f"SELECT {nulls} LIMIT 0").table
+            self._incoming = tables.stage("incoming", no_rows(wanted)).table
             yield
 
     def store(self, batch: bytearray) -> int:
         """Writes the batch's rows, and checks that they read back as they came."""
         database, table = self._database, self.table.sql
+        self._copier.clear(self._incoming)
         count = self._copier.load(self._incoming, self._columns, batch)
+        self._tables.analyze(self._incoming, [self._key.target])
         with database.transaction():
             self._remove_earlier_copies()
             names = listed(self._held.values())
@@ -101,8 +100,7 @@ class ArchiveTarget:
         """Sees that the table has these columns. True if it had to be made."""
         present = self._tables.columns(table)
         if present is None:
-            definitions = ", ".join(f"{column.sql} {column.type}" for column in columns)
-            self._database.execute(f"CREATE TABLE {table.sql} ({definitions})")
+            self._tables.create(table, no_rows(columns))
         else:
             self._tables.add_missing_columns(table, columns)
         return present is None

@@ -6,13 +6,14 @@
 
 All that differs between databases is in an adapter: a package here, listed in `connections.py`,
 that nothing else imports. An adapter implements `Database`, which is enough to read. To be written
-to, it also implements `TableStore`, and to take part in archives, `Copier`. The interface is
-private, and tests/warehouse/test_conformance.py holds every adapter to it.
+to, it also implements `TableStore`; to be a load's source, `CopySource`; and to be a load's target
+or take part in archives, `Copier`. The interface is private, and
+tests/warehouse/test_conformance.py holds every adapter to it.
 """
 
 from .base import Database, RowStream
 from .connections import job_query, open_database
-from .copying import CopiedColumn, Copier
+from .copying import CopiedColumn, Copier, CopySource
 from .names import Column, Table, find_column, listed
 from .tables import OUR_COMMENT, Staged, TableStore
 from .user_sql import bind_dates, enclosed, timestamp
@@ -22,6 +23,7 @@ __all__ = [
     "Column",
     "CopiedColumn",
     "Copier",
+    "CopySource",
     "Database",
     "RowStream",
     "Staged",

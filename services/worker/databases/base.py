@@ -7,11 +7,11 @@ from decimal import Decimal, InvalidOperation
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from ..execution import RunFailed, Stopped, StopSignal
-from .names import Column, Family
+from .names import Column, Family, split_name
 from .user_sql import statements, without_our_sql
 
 if TYPE_CHECKING:
-    from .copying import Copier
+    from .copying import Copier, CopySource
     from .tables import TableStore
 
 BATCH_ROWS = 2000
@@ -54,12 +54,20 @@ class Database(ABC):
 
     @property
     def copier(self) -> "Copier":
-        raise RunFailed(f"{self.product} can be neither the source nor the target of an archive")
+        raise RunFailed(f"{self.product} can be neither end of an archive, nor a load's target")
+
+    @property
+    def copy_source(self) -> "CopySource":
+        return self.copier
 
     # Writing SQL.
 
     def quote(self, name: str) -> str:
         return '"' + _without_nul(name).replace('"', '""') + '"'
+
+    def relation(self, name: str) -> str:
+        """A table or a view to read, from `table` or `schema.table` as a job gives it."""
+        return ".".join(self.quote(part) for part in split_name(name) if part)
 
     def literal(self, text: str) -> str:
         return "'" + _without_nul(text).replace("'", "''") + "'"

@@ -19,9 +19,7 @@ class CopiedColumn(NamedTuple):
     target: Column
 
 
-class Copier(ABC):
-    # As the source.
-
+class CopySource(ABC):
     @abstractmethod
     def portable_type(self, column: Column) -> str:
         """The column's type by PostgreSQL's name, or `text` if other databases have none such."""
@@ -29,6 +27,10 @@ class Copier(ABC):
     @abstractmethod
     def read(self, columns: Sequence[Column], rows: str, batch_bytes: int) -> Iterator[bytearray]:
         """`rows` is a query from its FROM on."""
+
+
+class Copier(CopySource):
+    # As an archive's source.
 
     @abstractmethod
     def is_unique(self, table: Table, column: Column) -> bool:
@@ -45,10 +47,10 @@ class Copier(ABC):
     # As the target.
 
     @abstractmethod
-    def shares_database(self, other: "Copier") -> bool: ...
+    def shares_database(self, other: CopySource) -> bool: ...
 
     @abstractmethod
-    def column_for(self, column: Column, source: "Copier") -> Column:
+    def column_for(self, column: Column, source: CopySource) -> Column:
         """A column that holds the values of the source's unchanged, if need be as their text."""
 
     @abstractmethod
@@ -64,7 +66,14 @@ class Copier(ABC):
 
     @abstractmethod
     def load(self, table: Table, columns: Sequence[CopiedColumn], batch: bytearray) -> int:
-        """Replaces the rows of a temporary table with a batch, and returns their number."""
+        """Adds a batch's rows to a table that has just these columns, and returns their number.
+
+        A value that its column cannot hold fails the run, with the column's name.
+        """
+
+    @abstractmethod
+    def clear(self, table: Table) -> None:
+        """Empties a temporary table between batches, and frees the last one's memory."""
 
     @abstractmethod
     def same_value(self, column: CopiedColumn, held: Column, stored: str, sent: str) -> str:

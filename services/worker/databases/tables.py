@@ -99,6 +99,18 @@ class TableStore(ABC):
         count = self.database.execute(f"CREATE TABLE {table.sql} AS {select}")
         return Staged(table, self.database.columns(table.sql), count)
 
+    def analyze(self, table: Table, columns: Sequence[Column]) -> None:
+        """Prepares for a join on these columns of a table that has just been filled."""
+        return
+
+    def index(self, table: Table, key: Sequence[Column]) -> None:
+        """Makes a key quick to find, if that takes an index. The key may hold NULLs."""
+        return
+
+    def equal_or_both_null(self, one: str, other: str) -> str:
+        """A condition on two values of one type, on which large tables can be joined."""
+        return f"{one} IS NOT DISTINCT FROM {other}"
+
     def insert(self, table: Table, staged: Staged) -> int:
         names = listed(staged.columns)
         self.database.execute(

@@ -1,6 +1,5 @@
 """Copies old rows to the warehouse, verifies the copy, and only then marks them at the source."""
 
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from ....events.jobs import ArchiveJob
@@ -47,13 +46,8 @@ def _open(
 
 
 def _copy(source: ArchiveSource, target: ArchiveTarget) -> int:
-    copied = 0
-    with source.reading() as (due, batches), ThreadPoolExecutor(1) as reader:
-        # The source produces the next batch while the target takes this one.
-        coming = reader.submit(next, batches, None)
-        while batch := coming.result():
-            coming = reader.submit(next, batches, None)
-            copied += target.store(batch)
+    with source.reading() as (due, batches):
+        copied = sum(map(target.store, batches))
     if copied != due:
         raise RunFailed(f"Verification failed: {due:,} rows were due, but {copied:,} arrived")
     return copied

@@ -1,1 +1,1 @@
-"""Writing the tables of datasets, models and graphs, each change in one transaction."""
+"""Writing the tables of datasets, models, graphs and loads, each change in one transaction."""

@@ -11,11 +11,27 @@ import msgspec
 from ..databases import OUR_COMMENT, Column, Table, TableStore
 
 
+class Position(msgspec.Struct, omit_defaults=True, frozen=True):
+    """How far a load has read. Values of the cursor are in the source's own text."""
+
+    # A digest of what was read: the source, its columns, the key and the cursor.
+    scope: str
+    newest: str | None = None
+    # No row up to this value can still be waiting for its commit.
+    settled: str | None = None
+    # The next value to settle, and when it was first seen.
+    settling: tuple[str, datetime] | None = None
+    # For a cursor that is a number: the count and the sum of its values from `settled` to `newest`.
+    tally: str | None = None
+
+
 class TableRecord(msgspec.Struct, omit_defaults=True, frozen=True):
     # The names of the columns that ontick made. It drops no others.
     columns: tuple[str, ...]
     # Set by a historical run, until the next live one: the newest time that the table held before.
     newest_before_backfill: datetime | None = None
+    # By the id of each load that has a cursor.
+    positions: dict[str, Position] = {}
 
 
 def read_record(

@@ -1,10 +1,11 @@
-"""A dataset's or a model's run: a full, an incremental or a snapshot refresh."""
+"""A dataset's or a model's run: a full, an incremental, a merge or a snapshot refresh."""
 
 from ....events.jobs import DatasetJob, ModelJob
 from ....events.sql import uses_dates
 from ..databases import bind_dates, enclosed, open_database
 from ..execution import Execution, Outcome
 from .incremental import IncrementalRefresh
+from .merge_refresh import MergeRefresh
 from .replace import replace
 from .snapshot import append_snapshot
 
@@ -27,6 +28,8 @@ def refresh(execution: Execution[DatasetJob | ModelJob]) -> Outcome:
             select = f"SELECT * FROM {result}"
             if job.refresh == "snapshot":
                 return append_snapshot(tables, table, result, assignment)
+            if job.refresh == "merge":
+                return MergeRefresh(tables, table, select, execution).run()
             if job.refresh == "incremental" and not assignment.full_refresh:
                 return IncrementalRefresh(tables, table, select, execution).run()
             return replace(tables, table, select, assignment)

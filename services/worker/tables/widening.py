@@ -1,52 +1,75 @@
 """Adding rows to a table whose columns differ from theirs, without changing any value."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from ..databases import Column, Staged, Table, TableStore
+from ..databases import Column, Staged, Table, TableStore, listed
+from ..execution import RunFailed
 
 _NUMERIC = ("number", "float")
 _TEXT = "TEXT"
 
 
-def append(tables: TableStore, table: Table, staged: Staged) -> list[str]:
-    """Inserts the rows, after adding and widening columns for them. Returns notes on the types."""
-    database, present = tables.database, tables.database.columns(table.sql)
-    widened: dict[Column, str] = {}
-    names, values, notes = [], [], []
-    for new in staged.columns:
-        old = tables.matching(present, new)
-        if old is None or old.type == new.type:
-            value = new.sql
-        elif _is_all_null(tables, staged.table, new):
-            value = "NULL"
-        else:
-            if _is_all_null(tables, table, old):
-                type, earlier = new.type, "NULL"
-            else:
-                type = _common_type(tables, (table, old), (staged.table, new))
-                earlier = _converted(tables, old, type)
-            value = _converted(tables, new, type)
-            if type.lower() != old.type.lower() and not (type == _TEXT and _is_any_text(old)):
-                widened[old._replace(type=type)] = earlier
-                notes.append(f"{old.name} was {old.type.lower()}, and is now {type.lower()}")
-        names.append(new.sql)
-        values.append(value)
-    tables.add_missing_columns(table, staged.columns)
-    tables.change_types(table, widened)
-    database.execute(
-        f"INSERT INTO {table.sql} ({', '.join(names)})"
+class Fitted(NamedTuple):
+    # SQL for the value of each staged column, in the type that the table has for it.
+    values: list[str]
+    notes: list[str]
+
+
+def append(tables: TableStore, table: Table, staged: Staged, *, or_text: bool = True) -> list[str]:
+    """Inserts the rows, after `fit`. Returns notes on the types."""
+    values, notes = fit(tables, table, staged, or_text=or_text)
+    tables.database.execute(
+        f"INSERT INTO {table.sql} ({listed(staged.columns)})"
         f" SELECT {', '.join(values)} FROM {staged.table.sql}"
     )
     return notes
 
 
-def _common_type(tables: TableStore, *sides: tuple[Table, Column]) -> str:
-    """The first type that the database finds to hold every value of both columns, else text."""
+def fit(tables: TableStore, table: Table, staged: Staged, *, or_text: bool) -> Fitted:
+    """Adds and widens the table's columns, so that they can take the staged rows.
+
+    If no type holds a column's old and new values, it becomes text, or else the run fails.
+    """
+    present = tables.database.columns(table.sql)
+    widened: dict[Column, str] = {}
+    values, notes = [], []
+    for new in staged.columns:
+        old = tables.matching(present, new)
+        if old is None or old.type == new.type:
+            value = new.sql
+        elif _is_all_null(tables, staged.table, new):
+            value = f"CAST(NULL AS {old.type})"
+        else:
+            if _is_all_null(tables, table, old):
+                type, earlier = new.type, "NULL"
+            else:
+                common = _common_type(tables, (table, old), (staged.table, new))
+                if common is None and not or_text and not _is_any_text(old):
+                    raise RunFailed(
+                        f"{old.name} is {old.type.lower()} in {table}, but arrives as"
+                        f" {new.type.lower()}, and no type holds the values of both."
+                        " Change one of the two, or start again with --full-refresh"
+                    )
+                type = common or _TEXT
+                earlier = _converted(tables, old, type)
+            value = _converted(tables, new, type)
+            if type.lower() != old.type.lower() and not (type == _TEXT and _is_any_text(old)):
+                widened[old._replace(type=type)] = earlier
+                notes.append(f"{old.name} was {old.type.lower()}, and is now {type.lower()}")
+        values.append(value)
+    tables.add_missing_columns(table, staged.columns)
+    tables.change_types(table, widened)
+    return Fitted(values, notes)
+
+
+def _common_type(tables: TableStore, *sides: tuple[Table, Column]) -> str | None:
+    """The first type that the database finds to hold every value of both columns."""
     (_, old), (_, new) = sides
     for type in _candidates(tables, old, new):
         if all(_holds(tables, type, table, column) for table, column in sides):
             return type
-    return _TEXT
+    return None
 
 
 def _candidates(tables: TableStore, old: Column, new: Column) -> Iterator[str]:

@@ -3,12 +3,14 @@
 import io
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
+import duckdb
 import pyarrow
 import pyarrow.csv
 
-from ..copying import CopiedColumn, Copier
+from ...execution import RunFailed
+from ..copying import CopiedColumn, Copier, CopySource
 from ..names import Column, Table
 from .files import SCRIPTS
 from .session import DuckDatabase
@@ -97,10 +99,10 @@ class DuckCopier(Copier):
         ):
             yield
 
-    def shares_database(self, other: Copier) -> bool:
+    def shares_database(self, other: CopySource) -> bool:
         return isinstance(other, DuckCopier) and other._database.file is self._database.file
 
-    def column_for(self, column: Column, source: Copier) -> Column:
+    def column_for(self, column: Column, source: CopySource) -> Column:
         if isinstance(source, DuckCopier):
             type = "VARCHAR" if _KEPT_AS_TEXT.search(column.type) else column.type
         else:
@@ -117,8 +119,6 @@ class DuckCopier(Copier):
 
     def load(self, table: Table, columns: Sequence[CopiedColumn], batch: bytearray) -> int:
         database = self._database
-        database.file.drop_cache()
-        database.execute(f"TRUNCATE {table.sql}")
         names = [column.target.name for column in columns]
         # With an empty line first, a value that starts with a byte order mark keeps it.
         batch[:0] = b"\n"
@@ -139,7 +139,28 @@ class DuckCopier(Copier):
         values = ", ".join(_parsed(column.target) for column in columns)
         with database.guarded():
             database.session.register("ontick_texts", texts)
-        return database.execute(f"INSERT INTO {table.sql} SELECT {values} FROM ontick_texts")
+        try:
+            return database.execute(f"INSERT INTO {table.sql} SELECT {values} FROM ontick_texts")
+        except RunFailed:
+            self._name_the_unfit_column(columns, texts)
+            raise
+
+    def _name_the_unfit_column(self, columns: Sequence[CopiedColumn], texts: pyarrow.Table) -> None:
+        # In a session of its own, because the error has ended this one's transaction.
+        with self._database.guarded(), closing(self._database.session.cursor()) as other:
+            other.register("ontick_texts", texts)
+            for source, target in columns:
+                try:
+                    other.execute(f"SELECT count({_parsed(target)}) FROM ontick_texts").fetchall()
+                except (duckdb.DataError, duckdb.InvalidInputException) as error:
+                    reason = str(error).partition("\n")[0]
+                    raise RunFailed(
+                        f"{source.name} has a value that {target.type} cannot hold. {reason}"
+                    ) from None
+
+    def clear(self, table: Table) -> None:
+        self._database.file.drop_cache()
+        self._database.execute(f"TRUNCATE {table.sql}")
 
     def same_value(self, column: CopiedColumn, held: Column, stored: str, sent: str) -> str:
         stored = f"CAST({stored} AS {column.target.type})"

@@ -5,7 +5,8 @@ import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from ..copying import CopiedColumn, Copier
+from ...execution import RunFailed
+from ..copying import CopiedColumn, Copier, CopySource
 from ..names import Column, Table, listed
 from .dependents import oid
 from .driver import copy_out
@@ -68,7 +69,7 @@ class PostgresCopier(Copier):
             self._database.execute("SET LOCAL enable_hashjoin = off")
             yield
 
-    def shares_database(self, other: Copier) -> bool:
+    def shares_database(self, other: CopySource) -> bool:
         """Two URLs can differ in every part and still lead to one database, but share its locks."""
         if not isinstance(other, PostgresCopier):
             return False
@@ -76,7 +77,7 @@ class PostgresCopier(Copier):
         with self._database.transaction():
             return self._database.value(probe) and not other._database.value(probe)
 
-    def column_for(self, column: Column, source: Copier) -> Column:
+    def column_for(self, column: Column, source: CopySource) -> Column:
         built_in = _without_modifiers(column.type).removesuffix("[]") in _BUILT_IN
         native = built_in and isinstance(source, PostgresCopier)
         type = column.type if native else source.portable_type(column)
@@ -96,20 +97,29 @@ class PostgresCopier(Copier):
 
     def load(self, table: Table, columns: Sequence[CopiedColumn], batch: bytearray) -> int:
         database = self._database
-        database.execute(f"TRUNCATE {table.sql}")
+        if (nul := batch.find(0)) >= 0:
+            # PostgreSQL's own error would not name the column.
+            column = columns[_field_at(batch, nul)].source
+            raise RunFailed(f"{column.name} has a NUL character, which PostgreSQL cannot hold")
         with database.guarded(), database.connection.cursor() as cursor:
             with cursor.copy(f"COPY {table.sql} FROM STDIN (FORMAT csv)") as copy:
                 copy.write(batch)
-            count = cursor.rowcount
-        # Without a number of rows the planner would not know how to join the table.
-        database.execute(f"ANALYZE {table.sql} ({columns[0].target.sql})")
-        return count
+            return cursor.rowcount
+
+    def clear(self, table: Table) -> None:
+        self._database.execute(f"TRUNCATE {table.sql}")
 
     def same_value(self, column: CopiedColumn, held: Column, stored: str, sent: str) -> str:
         if column.target.type.startswith("numeric") and held.type.startswith("numeric"):
             return f"{stored} IS NOT DISTINCT FROM {sent}"
         # As text, since some types, such as json, have no equality.
         return f"CAST({stored} AS {column.target.type})::text IS NOT DISTINCT FROM {sent}::text"
+
+
+def _field_at(batch: bytearray, offset: int) -> int:
+    """The position in its row of the CSV field that holds this byte."""
+    outside_quotes = b"".join(batch[:offset].split(b'"')[::2])
+    return outside_quotes.rpartition(b"\n")[2].count(b",")
 
 
 def _without_modifiers(type: str) -> str:

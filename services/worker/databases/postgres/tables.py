@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 from ...execution import RunFailed
-from ..names import Column, Table
+from ..names import Column, Table, listed
 from ..tables import Staged, TableFacts, TableStore
 from . import dependents, swap
 from .dependents import oid
@@ -146,6 +146,17 @@ class PostgresTableStore(TableStore):
             in_place += in_place < len(wanted) and column.name == wanted[in_place].name
         moved = wanted[in_place:]
         return moved if moved and dependents.can_move(self.database, table, moved) else []
+
+    def analyze(self, table: Table, columns: Sequence[Column]) -> None:
+        self.database.execute(f"ANALYZE {table.sql} ({listed(columns)})")
+
+    def index(self, table: Table, key: Sequence[Column]) -> None:
+        self.database.execute(f"CREATE INDEX ON {table.sql} ({listed(key)})")
+
+    def equal_or_both_null(self, one: str, other: str) -> str:
+        # PostgreSQL would try IS NOT DISTINCT FROM on every pair of rows. It can hash arrays, in
+        # which NULLs are equal. The second part tells a NULL array from an empty one.
+        return f"ARRAY[{one}] = ARRAY[{other}] AND ({one} IS NULL) = ({other} IS NULL)"
 
     def set_comment(self, table: Table, comment: str) -> None:
         # Only its owner may, and an account that does not own a table cannot drop its columns.
