@@ -35,6 +35,13 @@ def connect_driver(
     )
 
 
+def lend(
+    name: str, connection: Connection, execution: Execution[BaseJob]
+) -> AbstractContextManager[None]:
+    """Keeps other runs off the file while a program has it. Servers need nothing of the kind."""
+    return file_of(name, connection, execution.settings.base_dir).lent(execution.stop)
+
+
 def file_of(name: str, connection: Connection, base_dir: Path) -> DuckFile:
     path = connection.url.get_secret_value().strip().removeprefix("duckdb:///")
     if not path:

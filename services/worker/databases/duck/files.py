@@ -6,14 +6,17 @@ DuckDB gives a file to one process at a time, so the runs of one worker share on
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import duckdb
 
 from ...execution import RunFailed, StopSignal
+from .turns import between_turns, program_turn
+
+T = TypeVar("T")
 
 BUSY_WAIT_SECONDS = 60.0
 # The name of the lock that users' scripts share if they may write. It cannot be a table's, because
@@ -29,6 +32,16 @@ _ALL_BUT_CACHE = """SELECT sum(memory_usage_bytes) + 8 * 1024 * 1024 FROM duckdb
     WHERE tag <> 'BASE_TABLE'"""
 
 _files: dict[Path, "DuckFile"] = {}
+# How many sessions each thread has, on any file.
+_sessions_of_thread: Counter[int] = Counter()
+
+
+class _Busy(NamedTuple):
+    reason: str
+
+
+# This wait has no limit but the run's own time-out, because a program may rightly take hours.
+_ANOTHER_RUN = _Busy("which another run is using")
 
 
 def duck_file(path: Path | None) -> "DuckFile":
@@ -54,14 +67,13 @@ class DuckFile:
 
     @contextmanager
     def session(self, external: bool, stop: StopSignal) -> Iterator[duckdb.DuckDBPyConnection]:
-        deadline = time.monotonic() + BUSY_WAIT_SECONDS
-        while isinstance(session := self._try_session(external), str):
-            if time.monotonic() > deadline:
-                raise RunFailed(f"Waited {BUSY_WAIT_SECONDS:g} s for {self._path}, {session}")
-            stop.sleep(_POLL_SECONDS * 4)
+        session = self._when_free(lambda: self._try_session(external), stop)
+        thread = threading.get_ident()
+        _sessions_of_thread[thread] += 1
         try:
             yield session
         finally:
+            _sessions_of_thread[thread] -= 1
             with self._lock, suppress(duckdb.Error):
                 self._sessions -= 1
                 root = self._root
@@ -71,6 +83,15 @@ class DuckFile:
                 if root and not self._sessions:
                     root.close()
                 self._fit_memory()
+
+    @contextmanager
+    def lent(self, stop: StopSignal) -> Iterator[None]:
+        """Waits until the file is closed, and keeps it so, for another program to open."""
+        if self._path is None:
+            raise RunFailed("A program cannot open a DuckDB database that is in memory")
+        with program_turn(self._path, stop):
+            self._when_free(self._try_lending, stop)
+            yield
 
     @contextmanager
     def low_memory(self) -> Iterator[None]:
@@ -116,19 +137,41 @@ class DuckFile:
             with self._lock:
                 self._holders[name] -= change
 
-    def _try_session(self, external: bool) -> duckdb.DuckDBPyConnection | str:
-        """A new session, or why the file is busy."""
+    def _when_free(self, attempt: Callable[[], T | _Busy], stop: StopSignal) -> T:
+        deadline = time.monotonic() + BUSY_WAIT_SECONDS
+        while isinstance(result := attempt(), _Busy):
+            if result is _ANOTHER_RUN:
+                deadline = time.monotonic() + BUSY_WAIT_SECONDS
+            elif time.monotonic() > deadline:
+                raise RunFailed(f"Waited {BUSY_WAIT_SECONDS:g} s for {self._path}, {result.reason}")
+            stop.sleep(_POLL_SECONDS * 4)
+        return result
+
+    def _try_lending(self) -> _Busy | None:
         with self._lock:
+            if self._root:
+                return _ANOTHER_RUN
+            try:
+                if self._path and self._path.exists():
+                    _connect(self._path).close()
+            except duckdb.Error as error:
+                # Any other error is for the program to meet: its DuckDB may be newer than ours.
+                return _held_elsewhere(error)
+            return None
+
+    def _try_session(self, external: bool) -> duckdb.DuckDBPyConnection | _Busy:
+        with self._lock, between_turns(self._path) as is_free:
+            # The program waits for the runs that have a session, so they must get any others.
+            if not is_free and not (self._root and _sessions_of_thread[threading.get_ident()]):
+                return _ANOTHER_RUN
             if self._root and self._external != external:
-                return "which a connection with another allow_external_access is using"
+                return _Busy("which a connection with another allow_external_access is using")
             try:
                 root = self._root or _open(self._path, external)
                 session = root.cursor()
             except duckdb.Error as error:
-                if "Could not set lock" in str(error):
-                    return f"which another program has open. {error}"
-                if isinstance(error, duckdb.ConnectionException):
-                    return f"which a task's own code has open. {error}"
+                if busy := _held_elsewhere(error):
+                    return busy
                 raise RunFailed(str(error)) from None
             if self._root is None:
                 self._limit_mib = None
@@ -148,6 +191,14 @@ class DuckFile:
             [(usual,)] = self._root.execute("SELECT current_setting('memory_limit')").fetchall()
             self._root.execute(f"SET memory_limit = '{f'{limit}MiB' if limit else usual}'")
             self._limit_mib = limit
+
+
+def _held_elsewhere(error: duckdb.Error) -> _Busy | None:
+    if "Could not set lock" in str(error):
+        return _Busy(f"which another program has open. {error}")
+    if isinstance(error, duckdb.ConnectionException):
+        return _Busy(f"which a task's own code has open. {error}")
+    return None
 
 
 def _open(path: Path | None, external: bool) -> duckdb.DuckDBPyConnection:

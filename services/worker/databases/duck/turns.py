@@ -1,0 +1,52 @@
+"""The lock file by which a command or dbt run has a DuckDB file to itself.
+
+Such a run holds `FILE.lock` while it waits for the file and while its program runs. Every worker on
+the machine starts no session meanwhile. The system frees the lock if its worker crashes.
+"""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from ...execution import RunFailed, StopSignal
+
+_POLL_SECONDS = 0.05
+
+
+@contextmanager
+def program_turn(database: Path, stop: StopSignal) -> Iterator[None]:
+    """Waits until no other program has its turn."""
+    try:
+        lock = _lock_path(database).open("ab")
+    except OSError as error:
+        raise RunFailed(f"Cannot make {error.filename}: {error.strerror}") from None
+    with lock:
+        while not _try_lock(lock, fcntl.LOCK_EX):
+            stop.sleep(_POLL_SECONDS)
+        yield
+
+
+@contextmanager
+def between_turns(database: Path | None) -> Iterator[bool]:
+    """Whether no program has its turn. If so, none gets one until the block ends."""
+    with ExitStack() as stack:
+        try:
+            lock = database and stack.enter_context(_lock_path(database).open("rb"))
+        except OSError:
+            # The lock file is made by the first program that needs it.
+            lock = None
+        yield lock is None or _try_lock(lock, fcntl.LOCK_SH)
+
+
+def _lock_path(database: Path) -> Path:
+    return Path(f"{database}.lock")
+
+
+def _try_lock(file: BinaryIO, mode: int) -> bool:
+    try:
+        fcntl.flock(file, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
