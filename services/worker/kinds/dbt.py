@@ -47,7 +47,7 @@ def execute(execution: Execution[DbtJob]) -> Outcome:
         raise RunFailed(reason, dbt_results=report.kept)
     if not report.results:
         # dbt calls this a success, so a misspelt selector would go unnoticed night after night.
-        reason = f"dbt {job.verb} found nothing to do: check the job's select and exclude"
+        reason = f"dbt {job.verb} gave no results: check the job's select and exclude"
         raise RunFailed("\n".join([reason, *report.unmatched]))
     return Outcome(note=report.summary, dbt_results=report.kept)
 
