@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -14,8 +15,7 @@ from ontick.infra.local.programs import java, kafka_jars, postgres_programs
 from support.stack import until
 from support.up import ROOT, Home
 
-pytestmark = [pytest.mark.server, pytest.mark.slow(60)]
-
+PACKAGE = ("__init__.py", "__main__.py", "py.typed", "events", "infra", "projections", "services")
 MOST_USED = [
     *(f"ontick.services.{role}.service" for role in ("scheduler", "web", "worker", "notifier")),
     *(f"ontick.services.cli.commands.{command}" for command in ("up", "apply", "run")),
@@ -61,7 +61,7 @@ def git_url(place):
     return f"git+{ROOT.as_uri()}"
 
 
-@pytest.fixture(params=[built_wheel, pytest.param(git_url, marks=pytest.mark.soak)])
+@pytest.fixture(params=[built_wheel, git_url])
 def user(request, place, venv):
     pip(venv, "uninstall", "--yes", "ontick")
     # Compiling every module of every dependency takes longer than the rest of the test. The user
@@ -79,6 +79,14 @@ def user(request, place, venv):
     home.close()
 
 
+def test_the_wheel_holds_every_file_of_the_package(place):
+    listed = subprocess.check_output(["git", "ls-files", "-z", *PACKAGE], cwd=ROOT, text=True)
+    with zipfile.ZipFile(built_wheel(place)) as wheel:
+        assert {f"ontick/{name}" for name in listed.split("\0") if name} <= set(wheel.namelist())
+
+
+@pytest.mark.soak
+@pytest.mark.server
 async def test_up_runs_the_example_project(user):
     up = user.up("--import", "tasks")
     user.cli("apply", ".")

@@ -63,12 +63,12 @@ def run(args: Namespace) -> int:
         link = None if args.infra_only else start_services(stack)
         if link is None:
             publish(stack)
-        say(f"\nontick is ready ({time.monotonic() - started:.1f} s). Ctrl-C stops it.\n")
-        for label, text in _summary(stack, own, link).items():
-            say(f"  {label:<12}{text}")
+        lines = [f"\nontick is ready ({time.monotonic() - started:.1f} s). Ctrl-C stops it.\n"]
+        lines += (f"  {label:<12}{text}" for label, text in _summary(stack, own, link).items())
         if advice := _advice(stack, own):
-            say(f"\n{advice}")
-        say()
+            lines.append(f"\n{advice}")
+        # In one write, so that a script which waits for the first line finds the addresses too.
+        say("\n".join(lines) + "\n")
         keep_running(stack)
     return 0
 
