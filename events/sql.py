@@ -1,8 +1,9 @@
 """What ontick needs to know of users' SQL: where statements end, and whether one only reads.
 
 Only the database can say whether SQL is valid, so nothing here refuses SQL for its grammar. The
-scanner follows the quotes and comments that PostgreSQL and DuckDB share. sqlglot's is not used,
-because it rejects some that both accept, such as a nested comment that ends in `*/*/`.
+scanner follows a database's quotes and comments, by default those that PostgreSQL and DuckDB share.
+sqlglot's is not used, because it rejects some that both accept, such as a nested comment that ends
+in `*/*/`.
 """
 
 import re
@@ -11,7 +12,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 # `${rd}` and `${rdEnd}`, which stand for the run's dates.
-DATE_PLACEHOLDER = re.compile(r"\$\{(rd|rdEnd)\}")
+DATE_PLACEHOLDER = re.compile(r"\$\{(?P<date>rd|rdEnd)\}")
+PARAMETER_PLACEHOLDER = re.compile(r"\$\{ *params\.(?P<param>[\w.-]+) *\}")
+PLACEHOLDER = re.compile(f"{DATE_PLACEHOLDER.pattern}|{PARAMETER_PLACEHOLDER.pattern}")
 
 _LETTER = r"A-Za-z_\x80-\U0010ffff"
 _TOKEN = re.compile(
@@ -34,6 +37,20 @@ _NOT_A_QUERY = "is not a query: it must only read, as SELECT does"
 
 class UnclosedSql(ValueError):
     """The text ends inside a quote or a comment."""
+
+
+class Quoting(NamedTuple):
+    """How a database quotes text and names, and writes comments."""
+
+    # Matches any one token. Its groups are `skipped`, `unclosed`, and `comment` for the start of a
+    # comment that can nest.
+    token: re.Pattern[str]
+    string_quotes: str = "'"
+    # Whether a backslash is an escape in every string, and not only in E'…'.
+    backslash_escapes: bool = False
+
+
+STANDARD_QUOTING = Quoting(_TOKEN)
 
 
 class SqlToken(NamedTuple):
@@ -59,11 +76,11 @@ class SqlStatement(NamedTuple):
         return depth == 0
 
 
-def scan(sql: str) -> Iterator[SqlToken]:
-    """Every token but comments. A date placeholder reads as a word. Raises UnclosedSql."""
-    sql = DATE_PLACEHOLDER.sub(lambda found: "_" * len(found[0]), sql)
+def scan(sql: str, quoting: Quoting = STANDARD_QUOTING) -> Iterator[SqlToken]:
+    """Every token but comments. A placeholder reads as a word. Raises UnclosedSql."""
+    sql = PLACEHOLDER.sub(lambda found: "_" * len(found[0]), sql)
     position = 0
-    while found := _TOKEN.match(sql, position):
+    while found := quoting.token.match(sql, position):
         position = found.end()
         if found["unclosed"]:
             raise UnclosedSql
@@ -82,13 +99,13 @@ def _end_of_comment(sql: str, start: int) -> int:
     raise UnclosedSql
 
 
-def split_statements(sql: str) -> list[SqlStatement]:
+def split_statements(sql: str, quoting: Quoting = STANDARD_QUOTING) -> list[SqlStatement]:
     """Empty statements are left out. Raises UnclosedSql."""
     found: list[SqlStatement] = []
     words: list[str] = []
     # A semicolon ends nothing in the parentheses of a rule, or in a function's BEGIN ATOMIC body.
     start = parentheses = blocks = 0
-    for token in scan(sql):
+    for token in scan(sql, quoting):
         word = token.text
         if word == ";" and parentheses <= 0 and not blocks:
             if words:
@@ -104,23 +121,23 @@ def split_statements(sql: str) -> list[SqlStatement]:
     return [*found, SqlStatement(sql[start:], words)] if words else found
 
 
-def date_placeholders(sql: str) -> Iterator[tuple[re.Match[str], SqlToken, SqlToken | None]]:
-    """Each one outside a comment, with the token that holds it and the token before that."""
-    if not DATE_PLACEHOLDER.search(sql):
-        return
-    previous = None
-    for token in scan(sql):
-        for found in DATE_PLACEHOLDER.finditer(sql, token.start, token.end):
-            yield found, token, previous
-        previous = token
+def _placeholders(sql: str, pattern: re.Pattern[str]) -> list[re.Match[str]]:
+    """Those outside comments. If the SQL follows other rules of quoting, all of them."""
+    everywhere = list(pattern.finditer(sql))
+    try:
+        tokens = scan(sql) if everywhere else ()
+        return [each for token in tokens for each in pattern.finditer(sql, token.start, token.end)]
+    except UnclosedSql:
+        return everywhere
 
 
 def uses_dates(sql: str) -> bool:
     """Whether the SQL's result can depend on `${rd}` or `${rdEnd}`."""
-    try:
-        return any(date_placeholders(sql))
-    except UnclosedSql:
-        return False
+    return bool(_placeholders(sql, DATE_PLACEHOLDER))
+
+
+def parameters_used(sql: str) -> list[str]:
+    return [*dict.fromkeys(found["param"] for found in _placeholders(sql, PARAMETER_PLACEHOLDER))]
 
 
 @lru_cache(maxsize=1024)
@@ -152,8 +169,19 @@ def _writes(sql: str) -> bool:
 
     for dialect in ("postgres", "duckdb"):
         try:
-            tree = sqlglot.parse_one(DATE_PLACEHOLDER.sub("NULL", sql), read=dialect)
+            tree = sqlglot.parse_one(PLACEHOLDER.sub("NULL", sql), read=dialect)
         except (sqlglot.errors.SqlglotError, RecursionError):
             continue
         return tree.find(exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Into) is not None
     return False
+
+
+def date_placeholders(sql: str) -> Iterator[tuple[re.Match[str], SqlToken, SqlToken | None]]:
+    """Each one outside a comment, with the token that holds it and the token before that."""
+    if not DATE_PLACEHOLDER.search(sql):
+        return
+    previous = None
+    for token in scan(sql):
+        for found in DATE_PLACEHOLDER.finditer(sql, token.start, token.end):
+            yield found, token, previous
+        previous = token

@@ -1,6 +1,7 @@
 """The words for a run in a table or a line."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -22,7 +23,7 @@ def run_dates(start: datetime, end: datetime | None = None) -> str:
     return " to ".join(text.removesuffix(" 00:00") for text in times)
 
 
-def detail(run: Mapping[str, Any]) -> str:
+def detail(run: Mapping[str, Any], *, with_values: bool = False) -> str:
     """Whatever there is to say: what it waits for, why it failed, or what it found."""
     parts = (
         run["attempt"] > 1 and f"attempt {run['attempt']}",
@@ -32,5 +33,13 @@ def detail(run: Mapping[str, Any]) -> str:
         run["duplicate_of"] and f"duplicate of {run['duplicate_of']}",
         run["row_count"] is not None and counted(run["row_count"], "row"),
         shorten(run["note"]),
+        *(shorten(line) for line in values(run) if with_values),
     )
     return "; ".join(part for part in parts if part)
+
+
+def values(run: Mapping[str, Any], fields: Iterable[str] = ("params", "output")) -> list[str]:
+    """A line for each of the run's fields that holds any."""
+    return [
+        f"{field} {json.dumps(run[field], ensure_ascii=False)}" for field in fields if run[field]
+    ]

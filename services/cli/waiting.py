@@ -8,7 +8,7 @@ import msgspec
 
 from ...events.records import ENDED, RunStatus
 from .output import counted, print_json, say, warn
-from .run_text import detail, duration, run_dates
+from .run_text import detail, duration, run_dates, values
 
 _MOST_FAILURES_LISTED = 20
 
@@ -61,6 +61,10 @@ def _show_end(args: Namespace, run: RunStatus, name: str) -> None:
         # A step keeps to one line. The pipeline's own line has the whole error.
         whole_error = run.error and run.trigger != "step"
         say(f"{name} {run.status}{took}{f': {run.error}' if whole_error else _after_colon(run)}")
+        is_step = run.trigger == "step"
+        shown = ("output",) if is_step else ("params", "output")
+        for line in values(msgspec.structs.asdict(run), shown):
+            say(f"    {line}" if is_step else f"  {line}")
 
 
 def _sum_up(ended: list[RunStatus], failures: list[RunStatus]) -> None:

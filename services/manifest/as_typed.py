@@ -1,4 +1,4 @@
-"""Guards the two places where parsing a file would change what its author meant."""
+"""Guards the places where parsing a file would change what its author meant."""
 
 import re
 from collections.abc import Iterator
@@ -77,6 +77,25 @@ def with_rule_values_as_typed(item: Item) -> dict[str, Any]:
         if typed != rule:
             body = body | {"rules": [*body["rules"][:index], typed, *body["rules"][index + 1 :]]}
     return body
+
+
+def with_zeros_in_params(item: Item) -> dict[str, Any]:
+    """The item's body, in which a parameter such as `00123` is text and not the number 123.
+
+    A task's are left alone, because its handler may rely on getting numbers.
+    """
+
+    def kept(path: Steps, value: Any) -> Any:
+        if isinstance(value, list):
+            return [kept((*path, index), each) for index, each in enumerate(value)]
+        written = isinstance(value, int) and item.document.written(path)
+        return written.text if written and re.fullmatch(r"0\d+", written.text) else value
+
+    body: dict[str, Any] = item.body
+    if body.get("kind") == "task" or not isinstance(body.get("params"), dict):
+        return body
+    params = body["params"].items()
+    return body | {"params": {key: kept((*item.path, "params", key), each) for key, each in params}}
 
 
 def spelt_as_typed(document: ParsedDocument, path: Steps, value: Any) -> Any:

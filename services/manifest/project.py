@@ -8,7 +8,7 @@ from typing import Any
 
 from ...events.fields import ID
 from ...events.mistakes import nearest
-from .as_typed import folded_comments, with_rule_values_as_typed
+from .as_typed import folded_comments, with_rule_values_as_typed, with_zeros_in_params
 from .dependencies import link
 from .documents import ParsedDocument
 from .folders import TOP_LEVEL_KEYS, ProjectFiles, find_files
@@ -147,6 +147,7 @@ class _ProjectReader:
             return
         self.mistakes += folded_comments(item)
         item.body = with_rule_values_as_typed(item)
+        item.body = with_zeros_in_params(item)
         if item.document.may_have_variables:
             item.body = self.variables.fill(
                 item.body, lambda path, _above, reason: item.diagnostic(path, reason)

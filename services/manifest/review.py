@@ -12,7 +12,7 @@ from ...events.jobs import (
     SavedOrInline,
 )
 from ...events.mistakes import did_you_mean
-from ...events.sql import query_error
+from ...events.sql import PARAMETER_PLACEHOLDER, parameters_used, query_error
 from ...infra.settings import Settings
 from .dependencies import Linked, references
 from .inference import sql_of
@@ -46,6 +46,7 @@ def review(project: Project, linked: Linked, stored: Stored | None, settings: Se
     found.faults += _unknown_jobs(linked)
     found.faults += _unconfigured(linked.items, settings)
     found.warnings += _unable_to_run(linked, stored or {})
+    found.warnings += _missing_parameters(linked)
     return found
 
 
@@ -76,6 +77,30 @@ def _syntax_hint(sql: str) -> str:
     if "{{" in sql or "{%" in sql:
         return "; there are no {{ }} templates: write the table's name, or ${vars.NAME}"
     return ""
+
+
+def _missing_parameters(linked: Linked) -> Iterator[Diagnostic]:
+    """Parameters that neither a job nor a pipeline of it has. A run may still be given them."""
+    queries = {(item.org, item.query.id): item.query.sql for item in linked.items if item.query}
+    from_pipelines: dict[tuple[str, str], set[str]] = {}
+    for org, jobs in linked.jobs.items():
+        for pipeline in (job for job in jobs.values() if job.kind == "pipeline"):
+            for step in pipeline.steps:
+                from_pipelines.setdefault((org, step), set()).update(pipeline.params)
+    for item in linked.items:
+        if (job := item.job) is None:
+            continue
+        fields = vars(job)
+        texts = dict(sql_of(job))
+        texts["condition",] = fields.get("condition") or ""
+        texts["query",] = queries.get((item.org, fields.get("query") or ""), "")
+        used = {path: parameters_used(sql) for path, sql in texts.items()}
+        used["subject",] = PARAMETER_PLACEHOLDER.findall(fields.get("subject") or "")
+        known = job.params.keys() | from_pipelines.get((item.org, job.id), set())
+        for path, names in used.items():
+            for name in (name for name in names if name not in known):
+                hint = did_you_mean(name, known) or f", so a run fails without --param {name}=VALUE"
+                yield item.diagnostic(path, f"the job has no parameter {name!r}{hint}")
 
 
 def _unknown_jobs(linked: Linked) -> Iterator[Diagnostic]:

@@ -12,7 +12,11 @@ if TYPE_CHECKING:
 # sqlglot logs a warning for each statement that it keeps as plain text, such as VACUUM.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
-_PLACEHOLDER = re.compile(r"\$\{[\w.-]+\}")
+_PLACEHOLDER = re.compile(r"\$\{ *[\w.-]+ *\}")
+# The type of a constant such as `date ${rd}`. Before the word that stands in, it would not parse.
+_CONSTANT_TYPE = re.compile(
+    r"(?<![:.\w])(?:date|timestamp(?:tz)?)(?: with(?:out)? time zone)? +(?=\$\{)", re.IGNORECASE
+)
 _DEFAULT_SCHEMAS = ("main", "public")
 # Statements that sqlglot mistakes for the name of a column.
 _BARE_STATEMENTS = ("ANALYZE", "CHECKPOINT", "CLUSTER", "DISCARD", "NOTIFY", "REINDEX")
@@ -36,14 +40,14 @@ class Unparsable(NamedTuple):
 
 @lru_cache(maxsize=65_536)
 def tables_read(sql: str) -> tuple[TableName, ...] | Unparsable:
-    """Either database's dialect will do, because only the worker knows which one it is for."""
+    """Any database's dialect will do, because only the worker knows which one it is for."""
+    sql = _CONSTANT_TYPE.sub("", sql.removeprefix("\ufeff"))
     # A word of the same length stands in for `${rd}`, whose `$` would open a dollar quote.
-    sql = _PLACEHOLDER.sub(lambda match: "_" * len(match[0]), sql.removeprefix("\ufeff"))
+    sql = _PLACEHOLDER.sub(lambda match: "_" * len(match[0]), sql)
     found = _read_as("duckdb", sql)
-    if isinstance(found, Unparsable) and not isinstance(
-        other := _read_as("postgres", sql), Unparsable
-    ):
-        return other
+    for dialect in ("postgres", "mysql") if isinstance(found, Unparsable) else ():
+        if not isinstance(other := _read_as(dialect, sql), Unparsable):
+            return other
     return found
 
 

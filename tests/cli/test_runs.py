@@ -1,6 +1,8 @@
 import json
 import signal
 
+import pytest
+
 from support.cli import task
 from support.stack import until
 
@@ -106,3 +108,21 @@ async def test_watch_prints_each_change_and_stops_quietly_on_ctrl_c(live):
     statuses = ["pending", "queued", "running", "succeeded"]
     assert [json.loads(line)["status"] for line in as_json.log.splitlines()[1:]] == statuses
     assert [line.split()[3] for line in as_text.log.splitlines()[1:]] == statuses
+
+
+def test_a_run_is_given_parameters_and_shows_them(ontick):
+    ontick.apply(task("job"))
+    given = ["n=5", "zip=00123", 'code="7"', 'ids=[1, "a"]', "on=true", "q=a=b\x1b", "blank="]
+    shown = (
+        'params {"n": 5, "zip": "00123", "code": "7", "ids": [1, "a"], "on": true,'
+        ' "q": "a=b\\u001b", "blank": ""}'
+    )
+    flags = [word for each in given for word in ("--param", each)]
+    assert ontick("run", "job", "--wait", *flags).lines[1] == f"  {shown}"
+    (run,) = ontick.json("runs", "job")
+    assert run["params"] == json.loads(shown.removeprefix("params"))
+    assert '"zip": "00123"' in ontick("runs", run["run_id"]).lines[2]
+    assert "params {" in ontick("runs", "job").lines[1]
+    for unclear in ("version=1.10", "regions=[eu,us]", "region"):
+        with pytest.raises(SystemExit):
+            ontick("run", "job", "--param", unclear)

@@ -84,3 +84,26 @@ def test_so_they_do_from_json(folder):
     job = f'{{"id": "j", "kind": "quality", "sql": "select 1", "rules": [{rule}]}}'
     jobs = folder.write({"f.json": f'{{"jobs": [{job}]}}'}).jobs()
     assert jobs["j"]["rules"][0]["values"] == ["0.30", 2]
+
+
+def test_parameters_keep_their_zeros_and_check_warns_of_a_missing_one(folder):
+    folder.write(
+        {
+            "jobs.yaml": """
+            jobs:
+              - {id: orders, kind: model, published: true, sql: select 1}
+              - {id: all, kind: pipeline, steps: [orders, some], params: {day: 2026-01-02}}
+              - id: some
+                kind: query
+                params: {zip: 00123, zips: [01, 2], rate: 0.10}
+                sql: |
+                  select '${params.zip}' from orders -- ${params.unused}
+                  where a in ${params.zips} and b > date ${params.day} limit ${params.most}
+            """
+        }
+    )
+    job = folder.jobs()["some"]
+    assert job["params"] == {"zip": "00123", "zips": ["01", 2], "rate": 0.1}
+    assert job["needs"] == ["orders"]
+    [warning] = folder.ontick("check", ".").err
+    assert "no parameter 'most', so a run fails without --param most=VALUE" in warning

@@ -66,3 +66,12 @@ def test_a_failed_or_canceled_run_covers_no_window():
     sim.run("a")
     sim.until("00:50")
     assert sim.runs("status") == ["failed", "canceled", "succeeded"]
+
+
+def test_a_run_with_other_parameters_has_a_window_of_its_own():
+    sim = Sim()
+    sim.put("a", "archive", condition="region = ${params.region}", params={"region": "eu"})
+    for params in ({"region": "us"}, None, {"region": "eu"}):
+        sim.run("a", params=params)
+    sim.until("01:00")
+    assert sim.runs("status") == ["succeeded", "succeeded", "skipped"]

@@ -64,6 +64,12 @@ def db(request, new_url):
     return Warehouse(new_url(request.param))
 
 
+@pytest.fixture(params=["duckdb", "postgres"])
+def source(request, new_url):
+    """Each database that can be read."""
+    return Warehouse(new_url(request.param))
+
+
 @pytest.fixture(
     params=[
         "postgres to duckdb",
@@ -90,6 +96,6 @@ def threads():
 def kept_open(request):
     """Opening a DuckDB file costs more than most runs in it, and runs share one that is open."""
     with ExitStack() as sessions:
-        for name in {"db", "duck"}.intersection(request.fixturenames):
+        for name in {"db", "duck", "source"}.intersection(request.fixturenames):
             sessions.enter_context(request.getfixturevalue(name).session())
         yield

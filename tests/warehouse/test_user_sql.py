@@ -3,19 +3,19 @@ from datetime import UTC, datetime
 import pytest
 
 from ontick.events.sql import query_error, split_statements
-from ontick.services.worker.databases import bind_dates
 from ontick.services.worker.databases.names import split_name
 from ontick.services.worker.databases.user_sql import enclosed
 from ontick.services.worker.execution import RunFailed
-from support.warehouse import NOW, execution, settings_for
+from support.warehouse import NOW
 
 DAY = datetime(2026, 3, 17)  # noqa: DTZ001
 
 
-def bound(sql, end=NOW):
+def bound(db, sql, end=NOW):
     job = {"kind": "quality", "sql": sql}
-    run = execution(settings_for(), job, run_date=DAY.replace(tzinfo=UTC), run_date_end=end)
-    return bind_dates(sql, run.assignment)
+    run = db.execution(job, run_date=DAY.replace(tzinfo=UTC), run_date_end=end)
+    with db.session() as database:
+        return database.bound(sql, run)
 
 
 def test_dates_are_timestamps_however_they_are_quoted(db):
@@ -23,17 +23,19 @@ def test_dates_are_timestamps_however_they_are_quoted(db):
         cast(${rd} as timestamp), ${rdEnd} - interval '33 hours 30 minutes',
         date '${rd}', '${rd}'::date, 'from ${rd}', '${other}' -- it's ${rdEnd}"""
     day = DAY.date()
-    assert db.rows(bound(sql)) == [(*[DAY] * 7, day, day, "from 2026-03-17 00:00:00", "${other}")]
+    assert db.rows(bound(db, sql)) == [
+        (*[DAY] * 7, day, day, "from 2026-03-17 00:00:00", "${other}")
+    ]
 
 
 def test_dates_compare_with_nanosecond_timestamps(duck):
-    assert duck.value(bound("select timestamp_ns '2026-03-17 00:00:01' > ${rd}"))
+    assert duck.value(bound(duck, "select timestamp_ns '2026-03-17 00:00:01' > ${rd}"))
 
 
-def test_an_end_needs_a_slice_unless_it_is_in_a_comment():
-    assert bound("/* ${rdEnd} */ select 1 -- ${rdEnd}", None).count("${rdEnd}") == 2
+def test_an_end_needs_a_slice_unless_it_is_in_a_comment(duck):
+    assert bound(duck, "/* ${rdEnd} */ select 1 -- ${rdEnd}", None).count("${rdEnd}") == 2
     with pytest.raises(RunFailed, match="time_slice"):
-        bound("select ${rdEnd}", None)
+        bound(duck, "select ${rdEnd}", None)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
 """`ontick run`: runs a job now."""
 
 import asyncio
-from argparse import ArgumentParser, Namespace
+import json
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from typing import Any
 
 from ....infra.errors import OntickError
 from ..options import add_starting, moment, settings_of
@@ -23,6 +25,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="STEP",
         help="run only these of a pipeline's steps; spaces or commas separate them",
     )
+    parser.add_argument(
+        "--param",
+        action="append",
+        type=_parameter,
+        metavar="NAME=VALUE",
+        help="a parameter for this run, as JSON or else as text; may be repeated",
+    )
     add_starting(parser)
 
 
@@ -36,9 +45,31 @@ def run(args: Namespace) -> int:
         "run_date": args.run_date,
         "run_date_end": args.run_date_end,
     }
+    if args.param:
+        command["params"] = dict(args.param)
     if args.steps is not None:
         command["steps"] = [*dict.fromkeys(" ".join(args.steps).replace(",", " ").split())]
         # An unset shell variable must not be taken to mean every step.
         if not command["steps"]:
             raise OntickError("--steps names no step")
     return asyncio.run(start_runs(args, settings_of(args), command))
+
+
+def _parameter(argument: str) -> tuple[str, Any]:
+    name, equals, text = argument.partition("=")
+    name = name.strip()
+    if not (equals and name):
+        raise ArgumentTypeError(f"{argument[:40]!r} is not NAME=VALUE")
+    as_text = f"For text, keep double quotes around it: '{name}={json.dumps(text[:40])}'"
+    try:
+        value = json.loads(text, parse_constant=str)
+    except (ValueError, RecursionError):
+        if text.startswith("[") and text.endswith("]"):
+            raise ArgumentTypeError(
+                f'{name}: write a list as JSON, ["a", "b"]. {as_text}'
+            ) from None
+        return name, text
+    # 1.10 may be a price or a version, and either guess would silently be wrong for the other.
+    if type(value) in (int, float) and json.dumps(value) != text.strip():
+        raise ArgumentTypeError(f"{name}: as a number, write {text[:40]} as {value}. {as_text}")
+    return name, value

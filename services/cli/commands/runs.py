@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, get_args
 from ....events.records import Status
 from ..options import add_limit, add_reading, settings_of
 from ..output import print_json, print_table, say, warn
-from ..run_text import detail, duration, run_dates
+from ..run_text import detail, duration, run_dates, values
 
 _COLUMNS = ("run", "job", "status", "trigger", "run date", "started (UTC)", "took", "detail")
 
@@ -37,7 +37,9 @@ def run(args: Namespace) -> int:
     if args.json:
         print_json([*runs, *steps] if is_one_run else runs[:limit])
     elif runs:
-        print_table(_COLUMNS, map(_row, runs[:limit]))
+        print_table(_COLUMNS, (_row(run, with_values=not is_one_run) for run in runs[:limit]))
+        for line in values(runs[0], ("params", "inputs", "output")) if is_one_run else ():
+            say(f"  {line}")
         if steps:
             _print_steps(steps, None if is_one_run else limit)
     else:
@@ -78,7 +80,8 @@ def _print_steps(steps: list[dict[str, Any]], limit: int | None) -> None:
             [
                 *(step[column] for column in ("run_id", "job_id", "status", "started_at")),
                 duration(step["duration_seconds"]),
-                detail(step),
+                # A step's parameters are its pipeline's, so they would only repeat.
+                detail({**step, "params": None}, with_values=True),
             ]
             for step in steps[:limit]
         ),
@@ -87,7 +90,7 @@ def _print_steps(steps: list[dict[str, Any]], limit: int | None) -> None:
         warn(f"These are the first {limit:,} of {len(steps):,}; `ontick runs {run_id}` shows all.")
 
 
-def _row(run: dict[str, Any]) -> list[object]:
+def _row(run: dict[str, Any], *, with_values: bool) -> list[object]:
     origin = (
         f"step of {run['pipeline_run_id']}" if run["pipeline_run_id"] else None,
         f"rerun of {run['rerun_of']}" if run["rerun_of"] else None,
@@ -97,5 +100,5 @@ def _row(run: dict[str, Any]) -> list[object]:
         run_dates(run["run_date"]),
         run["started_at"],
         duration(run["duration_seconds"]),
-        "; ".join(filter(None, (detail(run), *origin))),
+        "; ".join(filter(None, (detail(run, with_values=with_values), *origin))),
     ]

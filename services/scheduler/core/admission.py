@@ -63,7 +63,7 @@ def _admit_run(ctx: Context, run: Run, job: Job) -> None:
         if runs.skip_duplicate(ctx, job, run):
             return
         cutoff = archives.cutoff_at(policy, ctx.now)
-        window = archives.window_of(policy, cutoff)
+        window = archives.window_of(job, run, cutoff)
     pending = ctx.agenda.pending
     pending.withdraw(run)
     metered = is_metered(run, job)

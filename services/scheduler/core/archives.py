@@ -1,10 +1,14 @@
 """An archive's window, and which run has already taken it."""
 
 from datetime import datetime, timedelta
+from hashlib import blake2b
+
+from msgspec import json
 
 from ....events.definitions import Policy
 from ....events.times import midnight
-from .state import Job, Org
+from . import stored
+from .state import Job, Org, Run
 
 
 def cutoff_at(policy: Policy, now: datetime) -> datetime | None:
@@ -12,8 +16,14 @@ def cutoff_at(policy: Policy, now: datetime) -> datetime | None:
     return None if policy.keep_days is None else midnight(now) - timedelta(days=policy.keep_days)
 
 
-def window_of(policy: Policy, cutoff: datetime | None) -> str | None:
-    return None if cutoff is None else f"{cutoff:%Y-%m-%d}/{policy.archive_scope}"
+def window_of(job: Job, run: Run, cutoff: datetime | None) -> str | None:
+    if cutoff is None:
+        return None
+    window = f"{cutoff:%Y-%m-%d}/{job.policy.archive_scope}"
+    # With other parameters, the same condition picks other rows.
+    if params := stored.fields_of(job).params | (run.record.params or {}):
+        window += f"/{blake2b(json.encode(params, order='sorted'), digest_size=8).hexdigest()}"
+    return window
 
 
 def taken_by(org: Org, job: Job, window: str | None) -> str | None:

@@ -92,7 +92,7 @@ def _assign_run(ctx: Context, run: Run, worker: Worker) -> bool:
         endings.fail(ctx, run, problem, "invalid_definition")
         return False
     policy = job.policy
-    window = archives.window_of(policy, record.cutoff)
+    window = archives.window_of(job, run, record.cutoff)
     ctx.emit(
         e.RunAssigned(record.run_id, worker.id, policy.renders, policy.timeout_seconds, window)
     )

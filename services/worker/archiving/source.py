@@ -10,7 +10,7 @@ from datetime import datetime
 
 from ....events.jobs import ArchiveJob
 from ....events.mistakes import nearest
-from ..databases import Column, Database, bind_dates, enclosed, find_column, timestamp
+from ..databases import Column, Database, find_column, timestamp
 from ..execution import Execution, RunFailed
 from ..tables.copying import read_batches
 
@@ -46,9 +46,7 @@ class ArchiveSource:
         self.columns = [column for column in columns if column != self._mark]
         self._flag = self._mark.family == "boolean"
         self._unmarked = f"{self._mark.sql} IS {'NOT TRUE' if self._flag else 'NULL'}"
-        self._condition = job.condition and enclosed(
-            bind_dates(job.condition, execution.assignment), "condition"
-        )
+        self._condition = job.condition and database.enclosed(job.condition, execution, "condition")
         self._due = f"{date.sql} < {timestamp(cutoff)} AND {self._unmarked}"
         self._version = self.copier.row_version(self.table, self.columns)
 

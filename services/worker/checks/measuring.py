@@ -1,7 +1,7 @@
 """Many measurements of one result, in one statement.
 
-The user's query runs once, so all of them see the same rows, and nothing is written, so a check
-can run on a read-only replica.
+The user's query runs once, or at least on one snapshot, so all of them see the same rows. Nothing
+is written, so a check can run on a read-only replica.
 """
 
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ....events.quality import ColumnProfile
 from ....events.work import clip
-from ..databases import Column, Database, listed
+from ..databases import Column, Database
 
 RESULT = "ontick_result"
 MAX_SHOWN_CHARACTERS = 100
@@ -40,15 +40,15 @@ class CheckedResult:
         self.database = database
         self.columns = database.columns(query)
         self._comparable = {column for column in self.columns if database.can_compare(column)}
-        names = listed(self.columns)
-        self._head = f"WITH {RESULT}({names}) AS MATERIALIZED (SELECT * FROM {query} AS q)"
+        self._head = database.with_query(RESULT, self.columns, query)
 
     def can_compare(self, column: Column) -> bool:
         return column in self._comparable
 
     def comparable(self, column: Column) -> str:
         """The column, or its text if its type has no equality or no order."""
-        return column.sql if self.can_compare(column) else self.database.as_text(column.sql)
+        database = self.database
+        return database.exact(column) if self.can_compare(column) else database.as_text(column.sql)
 
     def profile_measure(self, column: Column) -> Measure:
         value = self.comparable(column)
@@ -56,7 +56,8 @@ class CheckedResult:
         if self.can_compare(column) and column.family not in _WITH_MIN_AND_MAX:
             # Many types that can be sorted have no min or max, such as PostgreSQL's uuid.
             least, greatest = (
-                f"(SELECT {value} FROM {RESULT} ORDER BY 1 {way} NULLS LAST LIMIT 1)"
+                f"(SELECT {value} FROM {RESULT} WHERE NOT ({value} IS NULL)"
+                f" ORDER BY 1 {way} LIMIT 1)"
                 for way in ("ASC", "DESC")
             )
         return Measure(f"count(*) - count({value})", f"count(DISTINCT {value})", least, greatest)
@@ -75,7 +76,7 @@ class CheckedResult:
 
     def _select(self, index: int, measure: Measure) -> str:
         text = self.database.as_text
-        numbers = (f"CAST({part} AS BIGINT)" for part in measure[:2])
+        numbers = map(self.database.as_integer, measure[:2])
         values = (f"left({text(part)}, {MAX_SHOWN_CHARACTERS})" for part in measure[2:4])
         return f"SELECT {index}, {', '.join([*numbers, *values])} FROM {measure.rows}"
 

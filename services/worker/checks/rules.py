@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from statistics import fmean
 from typing import NamedTuple
 
+from ....events.jobs import QualityJob
 from ....events.mistakes import nearest
 from ....events.quality import (
     AcceptedValuesRule,
@@ -19,8 +20,8 @@ from ....events.quality import (
     UniqueRule,
 )
 from ....events.work import Assignment
-from ..databases import Column, bind_dates, enclosed, find_column, timestamp
-from ..execution import RunFailed
+from ..databases import Column, find_column, timestamp
+from ..execution import Execution, RunFailed
 from ..tables.windows import run_slice
 from .measuring import RESULT, CheckedResult, Measure, Reading
 
@@ -51,9 +52,11 @@ def rule_names(rules: Sequence[Rule]) -> list[str]:
     return names
 
 
-def rule_test(rule: MeasuredRule, result: CheckedResult, assignment: Assignment) -> RuleTest:
+def rule_test(
+    rule: MeasuredRule, result: CheckedResult, execution: Execution[QualityJob]
+) -> RuleTest:
     if isinstance(rule, PredicateRule):
-        condition = enclosed(bind_dates(rule.sql, assignment))
+        condition = result.database.enclosed(rule.sql, execution)
         return _no_rows(_where(f"NOT {condition}"), "for which it is false")
     if isinstance(rule, UniqueRule):
         return _unique([_column(result.columns, name) for name in _columns_named(rule)], result)
@@ -64,7 +67,7 @@ def rule_test(rule: MeasuredRule, result: CheckedResult, assignment: Assignment)
         return _accepted_values(rule, column, result)
     if isinstance(rule, RangeRule):
         return _range(rule, column, result)
-    return _freshness(rule, column, result, assignment)
+    return _freshness(rule, column, result, execution.assignment)
 
 
 def judge_count(rule: RowCountRule | ChangeRule, count: int, assignment: Assignment) -> Verdict:
@@ -100,9 +103,11 @@ def _accepted_values(rule: AcceptedValuesRule, column: Column, result: CheckedRe
     database, texts = result.database, map(_text, rule.values)
     # An enum is compared as text, so that a value which it does not have yet can be listed.
     if result.can_compare(column) and column.family != "enum":
-        value, accepted = column.sql, [database.constant(text, column) for text in texts]
+        value = database.exact(column)
+        accepted = [database.constant(text, column) for text in texts]
     else:
-        value, accepted = database.as_text(column.sql), list(map(database.literal, texts))
+        value = database.exact(column._replace(sql=database.as_text(column.sql), family="text"))
+        accepted = list(map(database.literal, texts))
     measure = _where(f"{value} NOT IN ({', '.join(accepted)})", database.as_text(column.sql))
     return _no_rows(measure, "with another value")
 
@@ -114,7 +119,8 @@ def _range(rule: RangeRule, column: Column, result: CheckedResult) -> RuleTest:
         raise RunFailed(f"{column.name} is text, in which 10 comes before 9: cast it to a number")
     if column.family == "json" or not result.can_compare(column):
         raise RunFailed(f"{column.name} is {column.type}, which has no order: cast it")
-    outside = [f"{column.sql} {sign} {database.constant(_text(at), column)}" for sign, at in limits]
+    value = database.exact(column)
+    outside = [f"{value} {sign} {database.constant(_text(at), column)}" for sign, at in limits]
     # The databases put NaN above every number, so it would pass a rule with only a minimum.
     condition = " OR ".join([*outside, database.is_nan(column)])
     measure = _where(condition, database.as_text(column.sql))

@@ -1,8 +1,9 @@
 """Users' databases, as the job kinds see them.
 
     sql, name = job_query(execution)
-    with open_database(execution, name) as database, database.stream(sql) as result:
-        for rows in result.batches: ...
+    with open_database(execution, name) as database:
+        with database.stream(database.bound(sql, execution)) as result:
+            for rows in result.batches: ...
 
 All that differs between databases is in an adapter: a package here, listed in `connections.py`,
 that nothing else imports. An adapter implements `Database`, which is enough to read. To be written

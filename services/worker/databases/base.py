@@ -6,9 +6,12 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from decimal import Decimal, InvalidOperation
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from ..execution import RunFailed, Stopped, StopSignal
-from .names import Column, Family, split_name
-from .user_sql import statements, without_our_sql
+from ....events.jobs import BaseJob
+from ....events.sql import STANDARD_QUOTING, Quoting
+from ..execution import Execution, RunFailed, Stopped, StopSignal
+from .names import Column, Family, listed, split_name
+from .placeholders import bind
+from .user_sql import enclosed, statements, without_our_sql
 
 if TYPE_CHECKING:
     from .copying import Copier, CopySource
@@ -43,6 +46,7 @@ class Database(ABC):
     # The database's name in messages.
     product: ClassVar[str]
     driver_error: ClassVar[type[Exception]]
+    quoting: ClassVar[Quoting] = STANDARD_QUOTING
 
     def __init__(self, stop: StopSignal) -> None:
         self.stop = stop
@@ -62,6 +66,14 @@ class Database(ABC):
 
     # Writing SQL.
 
+    def bound(self, sql: str, execution: Execution[BaseJob]) -> str:
+        """Users' SQL, with the run's dates and parameters in it."""
+        return bind(sql, execution, self)
+
+    def enclosed(self, sql: str, execution: Execution[BaseJob], field: str = "sql") -> str:
+        """Users' query or condition, bound, and fit to stand inside a statement of ours."""
+        return enclosed(self.bound(sql, execution), field, self.quoting)
+
     def quote(self, name: str) -> str:
         return '"' + _without_nul(name).replace('"', '""') + '"'
 
@@ -71,6 +83,20 @@ class Database(ABC):
 
     def literal(self, text: str) -> str:
         return "'" + _without_nul(text).replace("'", "''") + "'"
+
+    def array(self, items: Sequence[str]) -> str:
+        return f"ARRAY[{', '.join(items)}]"
+
+    def as_integer(self, expression: str) -> str:
+        return f"CAST({expression} AS BIGINT)"
+
+    def exact(self, column: Column) -> str:
+        """The column, in a form in which text that differs in case or spaces is not equal."""
+        return column.sql
+
+    def with_query(self, name: str, columns: Sequence[Column], query: str) -> str:
+        """A WITH clause that names an enclosed query and its columns. If possible it runs once."""
+        return f"WITH {name}({listed(columns)}) AS MATERIALIZED (SELECT * FROM {query} AS q)"
 
     def as_text(self, expression: str) -> str:
         return f"CAST({expression} AS TEXT)"
@@ -131,7 +157,7 @@ class Database(ABC):
     @contextmanager
     def stream(self, sql: str, batch_rows: int = BATCH_ROWS) -> Iterator[RowStream]:
         """The rows of users' SQL, in bounded memory: of its last statement, if it has several."""
-        found = statements(sql)
+        found = statements(sql, self.quoting)
         if not found:
             raise RunFailed("The SQL has no statement")
         with self.keeping_temporary_tables():

@@ -10,7 +10,6 @@ from ....infra.settings import Connection
 from ..execution import Execution, RunFailed
 from .base import Database
 from .statement_log import log_statements
-from .user_sql import bind_dates
 
 # The adapter for each start of a URL: a package here. Its `connect` gives a Database, and its
 # `connect_driver` gives handlers the driver's own connection.
@@ -18,12 +17,12 @@ ADAPTERS = {"duckdb:///": "duck", "postgresql://": "postgres", "postgres://": "p
 
 
 def job_query(execution: Execution[SavedOrInline]) -> tuple[str, str]:
-    """The job's SQL or its saved query's, with the run's dates, and the name of its connection."""
+    """The job's SQL or its saved query's, and the name of its connection."""
     job, assignment = execution.job, execution.assignment
     sql = job.sql or assignment.query_sql
     if sql is None:
         raise RunFailed(f"The saved query {job.query!r} does not exist")
-    return bind_dates(sql, assignment), job.connection or assignment.query_connection or "default"
+    return sql, job.connection or assignment.query_connection or "default"
 
 
 @contextmanager

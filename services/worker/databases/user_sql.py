@@ -1,17 +1,21 @@
-"""Users' own SQL. It is scanned to find its ends and its dates, and never parsed or rewritten."""
+"""Users' own SQL. It is scanned to find its ends, and never parsed or rewritten."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from ....events.sql import SqlStatement, UnclosedSql, date_placeholders, split_statements
+from ....events.sql import (
+    STANDARD_QUOTING,
+    Quoting,
+    SqlStatement,
+    UnclosedSql,
+    date_placeholders,
+    split_statements,
+)
 from ....events.work import Assignment
 from ..execution import RunFailed
 
-_QUOTES = ("", "'", '"')
-# What precedes a typed constant: DATE '…', TIMESTAMP '…', TIMESTAMP WITH TIME ZONE '…'.
-_TYPE_WORDS = ("DATE", "DATETIME", "TIMESTAMP", "TIMESTAMPTZ", "ZONE")
 # The line of SQL that an error quotes, and the caret under it.
 _EXCERPT = re.compile(r"\n+LINE (\d+):( .*\n *\^+)")
 
@@ -23,17 +27,17 @@ def as_written(sql: str) -> str:
     return sql.removeprefix("\ufeff")
 
 
-def statements(sql: str) -> list[SqlStatement]:
-    with _scanning():
-        return split_statements(as_written(sql))
+def statements(sql: str, quoting: Quoting = STANDARD_QUOTING) -> list[SqlStatement]:
+    with scanning():
+        return split_statements(as_written(sql), quoting)
 
 
-def enclosed(sql: str, field: str = "sql") -> str:
+def enclosed(sql: str, field: str = "sql", quoting: Quoting = STANDARD_QUOTING) -> str:
     """One query or condition in parentheses, fit to stand inside a statement of ours.
 
     It gets lines of its own, so that an error can quote it without any of our words.
     """
-    found = statements(sql)
+    found = statements(sql, quoting)
     if len(found) != 1:
         raise RunFailed(f"{field} must be one statement, but it has {len(found)}")
     if not found[0].is_balanced:
@@ -62,9 +66,22 @@ def timestamp(at: datetime) -> str:
     return f"TIMESTAMP '{time_text(at)}'"
 
 
+@contextmanager
+def scanning() -> Iterator[None]:
+    try:
+        yield
+    except UnclosedSql:
+        raise RunFailed("The SQL has a quote or a comment that is never closed") from None
+
+
+_QUOTES = ("", "'", '"')
+# What precedes a typed constant: DATE '…', TIMESTAMP '…', TIMESTAMP WITH TIME ZONE '…'.
+_TYPE_WORDS = ("DATE", "DATETIME", "TIMESTAMP", "TIMESTAMPTZ", "ZONE")
+
+
 def bind_dates(sql: str, assignment: Assignment) -> str:
     """Puts the run's dates, as UTC timestamps, in place of `${rd}` and `${rdEnd}`."""
-    with _scanning():
+    with scanning():
         placeholders = list(date_placeholders(sql))
     pieces, done = [], 0
     for found, token, previous in placeholders:
@@ -80,11 +97,3 @@ def bind_dates(sql: str, assignment: Assignment) -> str:
         pieces += [sql[done:start], value]
         done = end
     return "".join([*pieces, sql[done:]])
-
-
-@contextmanager
-def _scanning() -> Iterator[None]:
-    try:
-        yield
-    except UnclosedSql:
-        raise RunFailed("The SQL has a quote or a comment that is never closed") from None

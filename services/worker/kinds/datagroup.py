@@ -3,20 +3,20 @@
 import hashlib
 
 from ....events.jobs import DatagroupJob
-from ..databases import bind_dates, enclosed, open_database
+from ..databases import open_database
 from ..execution import Execution, Outcome, RunFailed
 
 MAX_VALUE_CHARACTERS = 1000
 
 
 def execute(execution: Execution[DatagroupJob]) -> Outcome:
-    query = enclosed(bind_dates(execution.job.sql or "", execution.assignment))
     with open_database(execution, execution.job.connection) as database:
+        query = database.enclosed(execution.job.sql or "", execution)
         columns = database.columns(query)
         if len(columns) != 1:
             raise RunFailed(f"The SQL must give one value, but it has {len(columns)} columns")
-        text = database.as_text("v")
-        rows = database.rows(f"SELECT {text} FROM {query} AS ontick_result(v) LIMIT 2")
+        text = database.as_text(columns[0].sql)
+        rows = database.rows(f"SELECT {text} FROM {database.aliased(query)} LIMIT 2")
     if len(rows) != 1:
         gave = "more than one row" if rows else "no row"
         raise RunFailed(f"The SQL must give one value, but it gave {gave}")

@@ -1,7 +1,7 @@
 """Writes a graph's nodes and edges together, if every edge ends at nodes."""
 
 from ....events.jobs import GraphJob
-from ..databases import Column, Database, Staged, bind_dates, enclosed, find_column, open_database
+from ..databases import Column, Database, Staged, find_column, open_database
 from ..execution import Execution, Outcome, RunFailed
 from ..tables.replace import replace
 
@@ -16,12 +16,12 @@ _END_NAMES = (
 
 def execute(execution: Execution[GraphJob]) -> Outcome:
     job, assignment = execution.job, execution.assignment
-    queries = {
-        "nodes": enclosed(bind_dates(job.nodes_sql, assignment), "nodes_sql"),
-        "edges": enclosed(bind_dates(job.edges_sql, assignment), "edges_sql"),
-    }
     with open_database(execution, job.connection) as database:
         tables = database.tables
+        queries = {
+            "nodes": database.enclosed(job.nodes_sql, execution, "nodes_sql"),
+            "edges": database.enclosed(job.edges_sql, execution, "edges_sql"),
+        }
         stem = tables.named(job.table_name)
         targets = [tables.sibling(stem, f"_{part}") for part in queries]
         with tables.writing(*targets):

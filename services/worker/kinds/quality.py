@@ -5,15 +5,15 @@ from ....events.quality import ChangeRule, QualityReport, RowCountRule, RuleResu
 from ....events.work import clip
 from ..checks.measuring import CheckedResult, Measure, profile
 from ..checks.rules import RuleTest, Verdict, judge_count, rule_names, rule_test
-from ..databases import bind_dates, enclosed, open_database
+from ..databases import open_database
 from ..execution import Execution, Outcome, RunFailed
 
 _MAX_MESSAGE_BYTES = 500
 
 
 def execute(execution: Execution[QualityJob]) -> Outcome:
-    query = enclosed(bind_dates(execution.job.sql, execution.assignment))
     with open_database(execution, execution.job.connection) as database:
+        query = database.enclosed(execution.job.sql, execution)
         report = _examine(CheckedResult(database, query), execution)
     errors, warnings = _broken(report, "error", "failed"), _broken(report, "warn", "warned")
     if errors:
@@ -41,7 +41,7 @@ def _examine(result: CheckedResult, execution: Execution[QualityJob]) -> Quality
             continue
         # A rule that cannot be checked is broken, but the profile and the others still count.
         try:
-            test = rule_test(rule, result, assignment)
+            test = rule_test(rule, result, execution)
             result.try_out(test.measure)
             tests[name] = test
         except RunFailed as error:

@@ -11,7 +11,7 @@ from typing import IO
 from zoneinfo import ZoneInfo
 
 from ....events.jobs import ReportJob
-from ....events.sql import DATE_PLACEHOLDER
+from ....events.sql import PLACEHOLDER
 from ....events.times import format_time
 from .. import formats
 from ..databases import job_query, open_database
@@ -20,6 +20,7 @@ from ..destinations.sender import ReportSender
 from ..execution import Execution, Outcome, RunFailed
 from ..extras import missing_extra
 from ..formats import MEDIA_TYPES, Document, Rows
+from ..parameters import parameter, parameter_text
 
 BATCH_ROWS = 2000
 _PLAIN = ("csv", "json")
@@ -87,7 +88,7 @@ def _query(execution: Execution[ReportJob]) -> Iterator[Rows]:
     batch_rows = min(BATCH_ROWS, job.limit + 1) if job.limit else BATCH_ROWS
     with ExitStack() as session:
         database = session.enter_context(open_database(execution, connection))
-        result = session.enter_context(database.stream(sql, batch_rows))
+        result = session.enter_context(database.stream(database.bound(sql, execution), batch_rows))
         if not result.columns:
             raise RunFailed("The SQL returns no columns: a report needs a query")
         yield Rows(
@@ -114,17 +115,21 @@ def _document(execution: Execution[ReportJob], rows: Rows) -> Document:
 
 
 def _subject(execution: Execution[ReportJob]) -> str:
-    """The job's subject with the run's dates in it: in UTC, with a time unless it is midnight."""
+    """With the run's parameters, and its dates: in UTC, with a time unless it is midnight."""
     run = execution.assignment
 
     def written(placeholder: re.Match[str]) -> str:
-        at = run.run_date if placeholder[1] == "rd" else run.run_date_end
+        if placeholder["param"]:
+            value = parameter(execution, placeholder["param"])
+            items = value if isinstance(value, list) else [] if value is None else [value]
+            return " ".join(", ".join(map(parameter_text, items)).split())
+        at = run.run_date if placeholder["date"] == "rd" else run.run_date_end
         if at is None:
             raise RunFailed("The subject uses ${rdEnd}, which only a job with a time_slice has")
         at = at.astimezone(UTC)
         return f"{at:%Y-%m-%d}" if at.time() == time() else f"{at:%Y-%m-%d %H:%M}"
 
-    return DATE_PLACEHOLDER.sub(written, (execution.job.subject or "").strip())
+    return PLACEHOLDER.sub(written, (execution.job.subject or "").strip())
 
 
 def _run_key(execution: Execution[ReportJob]) -> str:

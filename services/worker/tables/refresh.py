@@ -2,7 +2,7 @@
 
 from ....events.jobs import DatasetJob, ModelJob
 from ....events.sql import uses_dates
-from ..databases import bind_dates, enclosed, open_database
+from ..databases import open_database
 from ..execution import Execution, Outcome
 from .incremental import IncrementalRefresh
 from .merge_refresh import MergeRefresh
@@ -19,9 +19,9 @@ def refresh(execution: Execution[DatasetJob | ModelJob]) -> Outcome:
     job, assignment = execution.job, execution.assignment
     if job.refresh == "snapshot" and assignment.historical and not uses_dates(job.sql):
         return Outcome(0, _NO_SNAPSHOT_OF_THE_PAST)
-    query = enclosed(bind_dates(job.sql, assignment))
     with open_database(execution, job.connection) as database:
         tables = database.tables
+        query = database.enclosed(job.sql, execution)
         table = tables.named(job.table_name)
         with tables.writing(table):
             result = database.aliased(query)

@@ -69,6 +69,10 @@ class PostgresDatabase(Database):
 
         return PostgresCopier(self)
 
+    def array(self, items: Sequence[str]) -> str:
+        # An empty ARRAY[] has no type, whereas this takes the type of what it meets.
+        return super().array(items) if items else "'{}'"
+
     def constant(self, text: str, column: Column) -> str:
         if column.type == "money" and text.lstrip("-").replace(".", "", 1).isdigit():
             # By way of a number, because money's own text follows the server's locale.
