@@ -1,4 +1,4 @@
-# The demo's jobs, one or more of each kind. `ontick apply` reads files like this one.
+# The demo's jobs, one or more of each kind but dbt. `ontick apply` reads files like this one.
 
 # Each .sql file there is a model, with no YAML of its own unless a job names it in `sql_file`.
 models:
@@ -74,6 +74,14 @@ jobs:
       from sales s join customers c on c.id = s.customer_id
       group by 1, 2
 
+  - id: carts
+    name: Copy the shop's carts
+    kind: load
+    cron: "*/30 * * * *"
+    source: storefront
+    source_table: carts
+    key: id
+
   - id: old-carts
     name: Archive carts after 30 days
     kind: archive
@@ -140,3 +148,8 @@ jobs:
     handler: count-files
     params: {folder: reports}
     after_any: [country-sales]
+
+  - id: list-reports
+    name: List the delivered reports
+    kind: command
+    command: list-reports

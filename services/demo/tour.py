@@ -54,6 +54,7 @@ def scenes() -> list[Scene]:
             run=("sales",),
             expect=("daily-revenue", "who-buys-what"),
         ),
+        Scene("A load copies a table from another database, and merges it by key.", run=("carts",)),
         Scene("An archive copies old rows, verifies them, then marks them.", run=("old-carts",)),
         Scene(
             "A new quality check looks at yesterday, after back runs for the days before.",
@@ -64,6 +65,11 @@ def scenes() -> list[Scene]:
             "A datagroup sees a new order. That sends an XLSX report, and a Python task follows.",
             run=("new-orders", "take-order", "new-orders"),
             expect=("country-sales", "count-reports"),
+        ),
+        Scene(
+            "A command runs a program that ontick.toml names. `ontick logs list-reports` shows "
+            "what it printed.",
+            run=("list-reports",),
         ),
     ]
 
