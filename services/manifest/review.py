@@ -22,6 +22,16 @@ from .project import Project
 from .sql_reads import Unparsable, tables_read
 from .syntax import Steps
 
+# The fields that name an entry of ontick.toml, each with the word for it and its section. Settings
+# has a method of that word, which looks the name up for an org.
+_NAMED_IN_SETTINGS = {
+    "connection": ("connection", "connections"),
+    "source": ("connection", "connections"),
+    "destination": ("destination", "destinations"),
+    "command": ("command", "commands"),
+    "project": ("dbt project", "dbt"),
+}
+
 
 @dataclass
 class Review:
@@ -119,23 +129,23 @@ def _unknown_jobs(linked: Linked) -> Iterator[Diagnostic]:
 
 
 def _unconfigured(items: list[Item], settings: Settings) -> Iterator[Diagnostic]:
-    """Each connection and destination that the settings lack, where it is first named."""
+    """Each connection, destination or program that the settings lack, where it is first named."""
     seen = set()
     for item in items:
         definition = item.job or item.query
         fields = vars(definition) if definition else {}
-        names = {each: fields.get(each) for each in ("connection", "source", "destination")}
+        names = {each: fields.get(each) for each in _NAMED_IN_SETTINGS}
         if isinstance(definition, DatagroupJob) and not definition.sql:
             continue
         if isinstance(definition, SavedOrInline) and definition.sql:
             names["connection"] = definition.connection or "default"
         for field_name, name in names.items():
-            noun = "destination" if field_name == "destination" else "connection"
+            noun, section = _NAMED_IN_SETTINGS[field_name]
             if name is None or (item.org, noun, name) in seen:
                 continue
             seen.add((item.org, noun, name))
-            if getattr(settings, noun)(item.org, name) is None:
-                shared = getattr(settings, f"{noun}s")
+            if getattr(settings, noun.replace(" ", "_"))(item.org, name) is None:
+                shared = getattr(settings, section)
                 if name in shared:
                     reason = f"the {noun} {name!r} does not list {item.org} among its orgs"
                 elif settings.config is None:

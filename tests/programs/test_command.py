@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from ontick.infra.errors import OntickError
 from ontick.infra.settings import Settings
+from ontick.services.cli.main import main
 from ontick.services.worker.databases import open_database
 from ontick.services.worker.databases.duck import files
 from ontick.services.worker.execution import RunFailed, Stopped
@@ -161,3 +162,17 @@ def test_a_program_takes_its_turn_on_a_duckdb_file(prepare, tmp_path, monkeypatc
         for program in programs:
             program.result()
     assert execute(query).row_count == 2
+
+
+def test_check_knows_the_workers_commands_and_dbt_projects(tmp_path, capsys):
+    (tmp_path / "ontick.toml").write_text(
+        'commands.export.argv = ["true"]\ndbt.shop = {folder = ".", orgs = "other"}'
+    )
+    (tmp_path / "jobs.yaml").write_text(
+        "jobs: [{id: a, kind: command, command: exprot}, {id: b, kind: dbt, project: shop},"
+        " {id: c, kind: command, command: export}]"
+    )
+    assert main(["check", str(tmp_path)]) == 1
+    command, project = capsys.readouterr().err.splitlines()
+    assert command.endswith("did you mean 'export'?")
+    assert project.endswith("the dbt project 'shop' does not list default among its orgs")

@@ -12,7 +12,8 @@ from .base import Database
 from .statement_log import log_statements
 
 # The adapter for each start of a URL: a package here. Its `connect` gives a Database, and its
-# `connect_driver` gives handlers the driver's own connection.
+# `connect_driver` gives handlers the driver's own connection. One whose database is a file also
+# has `lend`, which leaves the file to a command or to dbt.
 ADAPTERS = {"duckdb:///": "duck", "postgresql://": "postgres", "postgres://": "postgres"}
 
 

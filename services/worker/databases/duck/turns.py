@@ -6,7 +6,7 @@ the machine starts no session meanwhile. The system frees the lock if its worker
 
 import fcntl
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -32,11 +32,10 @@ def program_turn(database: Path, stop: StopSignal) -> Iterator[None]:
 def between_turns(database: Path | None) -> Iterator[bool]:
     """Whether no program has its turn. If so, none gets one until the block ends."""
     with ExitStack() as stack:
-        try:
-            lock = database and stack.enter_context(_lock_path(database).open("rb"))
-        except OSError:
-            # The lock file is made by the first program that needs it.
-            lock = None
+        lock = None
+        # There is no lock file until a program has needed one.
+        with suppress(OSError):
+            lock = stack.enter_context(_lock_path(database).open("rb")) if database else None
         yield lock is None or _try_lock(lock, fcntl.LOCK_SH)
 
 
