@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ...events.commands import QueryDefinition
-from ...events.jobs import GraphJob, Job, QualityJob, SavedOrInline, TableJob
+from ...events.jobs import GraphJob, Job, LoadJob, QualityJob, SavedOrInline, TableJob
 from ...events.quality import PredicateRule
 from .sql_reads import TableName, Unparsable, table_named, tables_read
 from .syntax import Steps
@@ -31,15 +31,19 @@ class TableIndex:
                     self._writers.setdefault((job.connection, table), {})[job.id] = None
 
     def writers_read_by(self, job: Job) -> dict[str, Read]:
-        """The other jobs whose tables this one reads, on its own connection."""
+        """The other jobs whose tables this one reads, on the connection that it reads from."""
         found: dict[str, Read] = {}
         if not self._writers:
             return found
         texts, connection = dict(sql_of(job)), vars(job).get("connection")
         if isinstance(job, SavedOrInline) and (query := self._queries.get(job.query or "")):
             texts["query",], connection = query.sql, connection or query.connection
-        for path, sql in texts.items():
-            tables = tables_read(sql)
+        reads = {path: tables_read(sql) for path, sql in texts.items()}
+        if isinstance(job, LoadJob):
+            connection = job.source
+            if job.source_table:
+                reads["source_table",] = (table_named(job.source_table),)
+        for path, tables in reads.items():
             for table in () if isinstance(tables, Unparsable) else tables:
                 writers = self._writers.get((connection or "default", table), {})
                 # A job may read its own table. That gives it no order among the table's writers.

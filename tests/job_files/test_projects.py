@@ -83,6 +83,9 @@ def test_needs_are_inferred_on_the_same_connection(folder):
         model("told", "select * from my_orders", after_any="my-orders"),
         {"id": "saved", "kind": "query", "query": "q", "needs": "local"},
         {"id": "moved", "kind": "query", "query": "q", "connection": "default"},
+        {"id": "copied", "kind": "load", "source": "pg", "source_table": "mart.totals"},
+        {"id": "picked", "kind": "load", "source": "pg", "sql": "from mart.totals, my_orders"},
+        model("staged", "select * from copied"),
         queries=[{"id": "q", "sql": "select * from mart.totals, my_orders", "connection": "pg"}],
     )})  # fmt: skip
     assert needs(folder.jobs()) == {
@@ -90,6 +93,9 @@ def test_needs_are_inferred_on_the_same_connection(folder):
         "local": ["net"],
         "saved": ["local", "remote"],
         "moved": ["my-orders"],
+        "copied": ["remote"],
+        "picked": ["remote"],
+        "staged": ["copied"],
     }
 
 
