@@ -71,6 +71,13 @@ class Copier(CopySource):
         A value that its column cannot hold fails the run, with the column's name.
         """
 
+    def streamed(self, source: CopySource, query: str) -> str | None:
+        """An item of FROM that gives the rows of the source's query, to one statement.
+
+        None if this database cannot take them so, and they must come in batches.
+        """
+        return None
+
     @abstractmethod
     def clear(self, table: Table) -> None:
         """Empties a temporary table between batches, and frees the last one's memory."""

@@ -1,4 +1,4 @@
-"""Fills a table from another connection. The rows and the position commit together."""
+"""Fills a table from files, or from another connection: then rows and position commit together."""
 
 from hashlib import blake2b
 
@@ -7,6 +7,7 @@ from msgspec import structs
 from ....events.jobs import LoadJob
 from ..databases import Column, Database, Staged, bind_dates, enclosed, open_database
 from ..execution import Execution, Outcome, RunFailed
+from ..files.loading import load_files
 from ..tables.copying import copy_rows
 from ..tables.cursor import SourceCursor
 from ..tables.merging import has_rows, key_columns, merge, named_column, one_row_per_key
@@ -16,7 +17,8 @@ from ..tables.replace import replace
 
 def execute(execution: Execution[LoadJob]) -> Outcome:
     job = execution.job
-    assert job.source is not None
+    if job.source is None:
+        return load_files(execution)
     with (
         open_database(execution, job.source) as source,
         open_database(execution, job.connection) as warehouse,

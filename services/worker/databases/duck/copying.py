@@ -43,6 +43,8 @@ _TO_PORTABLE = {ours: portable for portable, ours in _FROM_PORTABLE.items()} | {
     **dict.fromkeys(("TIMESTAMP_S", "TIMESTAMP_MS"), "timestamp without time zone"),
 }
 _MAX_DECIMAL_DIGITS = 38
+# DuckDB writes a batch of just this size straight to the file, without copying it again.
+_ROW_GROUP_ROWS = 122_880
 # An enum may gain values, and a column of NULLs has yet to get a type. A union or a variant cannot
 # be read back from its text, which does not say what type the value had.
 _KEPT_AS_TEXT = re.compile(r'^ENUM|^"NULL"|\bUNION\(|\bVARIANT\b')
@@ -157,6 +159,15 @@ class DuckCopier(Copier):
                     raise RunFailed(
                         f"{source.name} has a value that {target.type} cannot hold. {reason}"
                     ) from None
+
+    def streamed(self, source: CopySource, query: str) -> str | None:
+        if not isinstance(source, DuckCopier):
+            return None
+        with source._database.guarded():
+            rows = source._database.session.sql(query).to_arrow_reader(_ROW_GROUP_ROWS)
+        with self._database.guarded():
+            self._database.session.register("ontick_stream", rows)
+        return "ontick_stream"
 
     def clear(self, table: Table) -> None:
         self._database.file.drop_cache()
