@@ -25,6 +25,7 @@ from .syntax import Steps
 # The fields that name an entry of ontick.toml, each with the word for it and its section. Settings
 # has a method of that word, which looks the name up for an org.
 _NAMED_IN_SETTINGS = {
+    "files": ("file place", "files"),
     "connection": ("connection", "connections"),
     "source": ("connection", "connections"),
     "destination": ("destination", "destinations"),
@@ -129,14 +130,14 @@ def _unknown_jobs(linked: Linked) -> Iterator[Diagnostic]:
 
 
 def _unconfigured(items: list[Item], settings: Settings) -> Iterator[Diagnostic]:
-    """Each connection, destination or program that the settings lack, where it is first named."""
+    """Each connection, place, program or the like that the settings lack, where first named."""
     seen = set()
     for item in items:
         definition = item.job or item.query
         fields = vars(definition) if definition else {}
         names = {each: fields.get(each) for each in _NAMED_IN_SETTINGS}
         if isinstance(definition, DatagroupJob) and not definition.sql:
-            continue
+            del names["connection"]
         if isinstance(definition, SavedOrInline) and definition.sql:
             names["connection"] = definition.connection or "default"
         for field_name, name in names.items():

@@ -129,7 +129,7 @@ def test_folders_are_listed_and_read_and_no_link_leads_out(duck, tmp_path, schem
         (server.folder / "2.csv").symlink_to("../private.csv")
         assert drops.failure(pattern="up/*.csv") == "up is a link that leads out of the place"
         assert drops.failure(pattern="*.csv") == "2.csv is a link that leads out of the place"
-        assert "no place 'drops' for the org 'acme'" in drops.failure({"org": "acme"})
+        assert "no file place 'drops' for the org 'acme'" in drops.failure({"org": "acme"})
 
 
 def test_a_bucket_is_listed_and_read(duck, tmp_path, monkeypatch):

@@ -90,8 +90,8 @@ def open_place(execution: Execution[LoadJob | DatagroupJob]) -> Iterator[Place]:
     settings = execution.settings.file_place(org, name)
     if settings is None:
         raise RunFailed(
-            f"This worker has no place {name!r} for the org {org!r}: add it to its ontick.toml,"
-            f' under [files], with orgs = ["{org}"]'
+            f"This worker has no file place {name!r} for the org {org!r}: add it to its"
+            f' ontick.toml, under [files], with orgs = ["{org}"]'
         )
     scheme = settings.scheme
     if scheme != "file" and (message := missing_extra(scheme, scheme.upper())):

@@ -5,7 +5,7 @@ from hashlib import blake2b
 from msgspec import structs
 
 from ....events.jobs import LoadJob
-from ..databases import Column, Database, Staged, bind_dates, enclosed, open_database
+from ..databases import Column, Database, Staged, open_database
 from ..execution import Execution, Outcome, RunFailed
 from ..files.loading import load_files
 from ..tables.copying import copy_rows
@@ -35,7 +35,7 @@ class DatabaseLoad:
         self._source, self._warehouse, self._tables = source, warehouse, warehouse.tables
         self.table = self._tables.named(job.table_name)
         if job.source_table is None:
-            query = enclosed(bind_dates(job.sql or "", self._assignment))
+            query = source.enclosed(job.sql or "", execution)
             self._relation = source.aliased(query)
             self._columns = source.columns(f"(SELECT * FROM {self._relation})")
         else:
