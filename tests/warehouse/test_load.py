@@ -40,9 +40,9 @@ BOTH_WAYS = ["postgres to duckdb", "duckdb to postgres"]
 across = pytest.mark.parametrize("pair", BOTH_WAYS, indirect=True)
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def wait(monkeypatch):
-    """Moves the worker's clock on by some minutes."""
+    """The worker's clock stands still, until this moves it on by some minutes."""
     now = [NOW]
     monkeypatch.setattr(cursor, "clock", lambda: now[0])
     return lambda minutes: now.insert(0, now[0] + timedelta(minutes=minutes))
@@ -83,6 +83,8 @@ def test_a_cursor_looks_back_until_its_position_has_settled(pair, wait):
     assert [target.run(FOLLOW).row_count for _ in range(2)] == [6, 2]
     source.do("update t set v = 'changed', seen = '2026-01-01 09:00:08' where id = 1")
     assert target.run(FOLLOW).row_count == 3
+    source.do("insert into t values (11, 'very late', '2026-01-01 07:30')")
+    target.run(FOLLOW | {"look_back_seconds": 7200})
     assert rows(target) == rows(source, "t")
 
 
@@ -125,7 +127,7 @@ def test_a_failure_before_the_commit_keeps_the_old_rows_and_position(pair, monke
         patch.setattr(load, "write_record", write_and_fail)
         assert str(target.failure(job)) == "lost"
     assert len(rows(target)) == 10
-    assert [target.run(job).row_count for _ in range(2)] == [2, 0]
+    assert [target.run(job).row_count for _ in range(2)] == [3, 2]
     assert len(rows(target)) == 11
 
 
@@ -147,8 +149,8 @@ def test_a_kill_at_any_step_neither_loses_nor_doubles(new_url, dialects):
             assert (target.tables() and rows(target)) == before
         before = rows(target)
         assert steps > 3 and before == sorted(rows(source, "t") + added)
-        # The last kill came after the commit, so the retry has nothing to read.
-        assert target.run(job, attempt=2).row_count == 0
+        # The last kill came after the commit, so the retry reads only the newest rows again.
+        assert target.run(job, attempt=2).row_count == 1 + len(added)
 
 
 @across
@@ -156,7 +158,7 @@ def test_the_position_is_not_used_for_other_rows_or_another_table(pair):
     source, target = pair
     job = FOLLOW | {"look_back_seconds": 0}
     source.do("create view other as select * from t")
-    assert [target.run(job).row_count for _ in range(2)] == [10, 0]
+    assert [target.run(job).row_count for _ in range(2)] == [10, 1]
     for change in ({"cursor": "id"}, {"key": ["id", "v"]}, {"source_table": "other"}):
         outcome = target.run(job | change)
         assert outcome.row_count == 10 and "Read every row" in outcome.note
@@ -164,13 +166,13 @@ def test_the_position_is_not_used_for_other_rows_or_another_table(pair):
     # Two loads may fill one table.
     assert [target.run(job | {"id": each, "table": "out"}).row_count for each in ("b", "out")] == [
         10,
-        0,
+        1,
     ]
     for script in ("drop table out", "delete from out"):
         target.do(script)
-        assert [target.run(job).row_count for _ in range(2)] == [10, 0]
+        assert [target.run(job).row_count for _ in range(2)] == [10, 1]
     assert target.run(job, full_refresh=True).row_count == 10
-    assert target.run(job).row_count == 0
+    assert target.run(job).row_count == 1
     target.do("comment on table out is 'mine'")
     assert "a comment of yours" in target.run(job).note
     assert rows(target) == rows(source, "t")

@@ -45,6 +45,10 @@ def test_every_kind_works_and_leaves_nothing_on_the_pools_processes(postgres, po
     assert "its own archive" in str(pooled.failure(archive | {"table": "t"}))
     assert postgres.rows("select * from cold") == postgres.rows("select id, placed, f, b, i from t")
 
+    load = {"kind": "load", "source": "shop", "source_table": "t", "key": "id", "cursor": "id"}
+    assert [pooled.run(load | {"table": "loaded"}).row_count for _ in range(2)] == [3, 1]
+    assert postgres.rows("select * from loaded except select * from t") == []
+
     script = "create temp table mine as select f, b from t; select * from mine"
     with pooled.session() as database, database.stream(script) as result:
         assert next(result.batches)[0] == (0.1 + 0.2, b"a")

@@ -16,6 +16,9 @@ from ..databases import Column, Database, timestamp
 from ..execution import RunFailed
 from .record import Position
 
+# Even with no look-back, more rows may be written in the second of the newest one.
+_SECOND = timedelta(seconds=1)
+
 
 def clock() -> datetime:
     return datetime.now(UTC)
@@ -39,16 +42,17 @@ class SourceCursor:
 
         Call it in the snapshot that then reads them.
         """
+        look_back = self._look_back.total_seconds()
+        if look_back > position.look_back_seconds:
+            position = structs.replace(position, settled=None)
         start = self._time_start(position) if self._is_time else self._number_start(position)
         newest = self._newest(start) or position.newest
         settled, settling = position.settled, position.settling
-        if settling and self._began - settling[1] >= self._look_back:
+        if settling and self._began - settling[1] >= max(self._look_back, _SECOND):
             settled, settling = settling[0], None
-        if not self._look_back:
-            settled = newest
         if newest and newest != settled and not settling:
             settling = newest, clock()
-        moved = Position(position.scope, newest, settled, settling)
+        moved = Position(position.scope, newest, look_back, settled, settling)
         if not self._is_time:
             moved = structs.replace(moved, tally=self._tally(moved))
         return f"({start} OR {self._column.sql} IS NULL)", moved

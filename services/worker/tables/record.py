@@ -17,6 +17,7 @@ class Position(msgspec.Struct, omit_defaults=True, frozen=True):
     # A digest of what was read: the source, its columns, the key and the cursor.
     scope: str
     newest: str | None = None
+    look_back_seconds: float = 0
     # No row up to this value can still be waiting for its commit.
     settled: str | None = None
     # The next value to settle, and when it was first seen.
