@@ -125,7 +125,7 @@ class FileRows:
         self._choose(texts, given | self._declared(texts.names))
         return self._typed(texts, [])
 
-    def _declared(self, names: Sequence[str]) -> dict[int, Reading]:
+    def _declared(self, names: list[str]) -> dict[int, Reading]:
         lower, found = [name.lower() for name in names], {}
         for name, type in self._job.columns.items():
             if name.lower() not in lower:

@@ -25,7 +25,7 @@ class BadFile(Exception):
 class TextTable:
     """A file's values before they are given types."""
 
-    names: Sequence[str]
+    names: list[str]
     # An item of FROM, whose text columns are c0, c1 and so on.
     relation: str
     # The first line on which the column of this index holds this value.
