@@ -13,6 +13,7 @@ from ...events import intake
 from ...events.commands import COMMAND_TYPES
 from ...events.fields import ID
 from ...events.intake import Rejection
+from ...events.json_limits import MAX_DEPTH
 from ...events.mistakes import nearest
 from ...events.records import Result
 from ...infra import kafka
@@ -76,7 +77,7 @@ def encode(body: dict[str, Any]) -> bytes:
     try:
         value = msgspec.json.encode(body)
     except RecursionError:
-        raise Rejection("too_large", f"JSON is limited to {intake.MAX_DEPTH} levels deep") from None
+        raise Rejection("too_large", f"JSON is limited to {MAX_DEPTH} levels deep") from None
     except (TypeError, ValueError, OverflowError) as error:
         raise Rejection("invalid", f"the command cannot be written as JSON: {error}") from None
     if not (isinstance(kind, str) and kind in COMMAND_TYPES):
@@ -94,7 +95,7 @@ def encode(body: dict[str, Any]) -> bytes:
 def over_limit(value: bytes) -> Rejection | None:
     """Why a command is too big or too deep, if it is. Costs next to nothing for a usual one."""
     nesting = value.count(b"{") + value.count(b"[")
-    if len(value) <= intake.MAX_COMMAND_BYTES and nesting <= intake.MAX_DEPTH:
+    if len(value) <= intake.MAX_COMMAND_BYTES and nesting <= MAX_DEPTH:
         return None
     match intake.read(value):
         case intake.Unreadable(reason):

@@ -30,10 +30,11 @@ def read_secrets(settings: Settings, org: str) -> Secrets:
         except ValueError as error:
             problems[name] = str(error)
     # Every org's handlers and programs inherit the worker's environment, and may print it.
+    sections = [settings.secrets, *(section.secrets for section in settings.orgs.values())]
     inherited = [
         os.environ.get(source.env, "")
-        for section in (settings, *settings.orgs.values())
-        for source in section.secrets.values()
+        for section in sections
+        for source in section.values()
         if source.env
     ]
     secrets = [*values.values(), *inherited, *_passwords(settings, org)]
