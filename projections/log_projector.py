@@ -30,7 +30,7 @@ _RETRY_SECONDS = 3
 _ROWS_AT_ONCE = 5000
 _CHUNK = json.Decoder(LogChunk)
 _SQL = statements("log_projector.sql")
-_TROUBLES = (OntickError, KafkaError, asyncpg.PostgresError, TimeoutError)
+_TROUBLES = (OntickError, KafkaError, asyncpg.PostgresError, OSError)
 
 
 async def keep_projecting_logs(settings: Settings, topics: Topics) -> None:
@@ -114,7 +114,10 @@ async def store_records(
     connection: Connection, records: Sequence[ConsumerRecord], days: int
 ) -> None:
     oldest_ms = (time.time() - days * 86_400) * 1000
-    rows = [row for record in records if record.timestamp >= oldest_ms and (row := _row(record))]
+    # A character that the database's encoding lacks would hold up every org's logs.
+    encoding = "utf-8" if connection.get_settings().server_encoding == "UTF8" else "ascii"
+    recent = (record for record in records if record.timestamp >= oldest_ms)
+    rows = [row for record in recent if (row := _row(record, encoding))]
     last = {each.partition: (each.partition, each.timestamp, each.offset) for each in records}
     # There is no rollback on an error: it could hang, and the session is about to end.
     await connection.execute(f"BEGIN; {_SQL['lock']}")
@@ -123,7 +126,7 @@ async def store_records(
     await connection.execute("COMMIT")
 
 
-def _row(record: ConsumerRecord) -> tuple[Any, ...] | None:
+def _row(record: ConsumerRecord, encoding: str) -> tuple[Any, ...] | None:
     try:
         chunk = _CHUNK.decode(record.value or b"")
     except (ValueError, RecursionError) as error:
@@ -132,5 +135,5 @@ def _row(record: ConsumerRecord) -> tuple[Any, ...] | None:
         return None
     span = (chunk.position, chunk.position + len(chunk.text.encode()))
     at = datetime.fromtimestamp(record.timestamp / 1000, UTC)
-    text = visible(chunk.text)
+    text = visible(chunk.text).encode(encoding, "backslashreplace").decode()
     return (chunk.org, chunk.run_id, chunk.attempt, *span, text, chunk.last, at, KEPT_BYTES)

@@ -56,6 +56,8 @@ async def read_logs(
     return LogPage(lines, cursor, more, state["has_ended"] and not more)
 
 
-async def latest_run(connection: Connection, org: str, job_id: str) -> Row | None:
-    """The job's latest run that has started, or else its latest."""
-    return await fetch_one(connection, _SQL["latest_run"], org, job_id)
+async def latest_run(
+    connection: Connection, org: str, job_id: str, *, to_follow: bool
+) -> Row | None:
+    """The job's latest run that has started, or else its latest. A follower prefers a live one."""
+    return await fetch_one(connection, _SQL["latest_run"], org, job_id, to_follow)

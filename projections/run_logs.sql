@@ -36,7 +36,8 @@ FROM ontick.runs r, LATERAL (
 WHERE r.org = $1 AND r.run_id = $2
 
 -- name: latest_run
--- A run that waits behind another, or was skipped, has nothing to show.
+-- A run that waits, or was skipped, has nothing to show. But with $3, one that waits comes before
+-- one that has ended.
 SELECT * FROM (
     (
         SELECT *, 1 AS choice FROM ontick.runs
@@ -46,4 +47,4 @@ SELECT * FROM (
     UNION ALL
     (SELECT *, 2 FROM ontick.runs WHERE org = $1 AND job_id = $2 ORDER BY ordinal DESC LIMIT 1)
 ) candidates
-ORDER BY choice LIMIT 1
+ORDER BY $3 AND finished_at IS NULL DESC, choice LIMIT 1

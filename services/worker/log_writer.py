@@ -6,13 +6,12 @@ from collections import deque
 from time import monotonic
 from typing import Any
 
-from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
+from aiokafka.errors import TopicAuthorizationFailedError
 from msgspec import json
 from prometheus_client import Counter
 
 from ...events.run_logs import LogChunk, visible
 from ...events.work import Attempt
-from ...infra.errors import Unreachable
 from ...infra.kafka import producer, time_limit
 from ...infra.settings import Settings
 from ...infra.topics import Topics
@@ -106,8 +105,8 @@ class LogWriter:
             except _Refused as refusal:
                 self._refused_until = monotonic() + _ASK_AGAIN_SECONDS
                 trouble = f"{refusal}. Jobs still run, and what they write is shown here"
-            except (Unreachable, KafkaError) as error:
-                trouble = f"runs' logs are waiting: {error}"
+            except Exception as error:
+                trouble = f"runs' logs are waiting: {str(error) or repr(error)}"
                 await asyncio.sleep(1)
             if trouble != said:
                 log.warning("%s", trouble)

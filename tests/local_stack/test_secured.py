@@ -32,6 +32,7 @@ from ontick.services.web.tokens import make_token
 from support.hung import losing_markers, readable, write
 from support.stack import Stack, running, until
 from support.up import ROOT
+from support.worker import fake_scheduler
 
 MANUAL = "".join(page.read_text() for page in sorted((ROOT / "docs/operations").glob("*.md")))
 ROLES = ["scheduler", "projector", "notifier", "provisioner", "web", "worker", "client"]
@@ -180,6 +181,7 @@ async def test_every_role_works_with_its_own_rights(secured, broker, mailbox):
     await until(lambda: mailbox == [["ana@example.com"]])
     await until((secured.dir / "started").exists)
     await until(lambda: secured.sql("select from ontick.runs where status = 'failed'"))
+    await until(lambda: secured.sql("select from ontick.run_logs where text ~ 'select nothing'"))
 
     async with connect(secured.settings) as database:
         _, token = await make_token(database, org="default", user="ana", role="admin")
@@ -228,6 +230,28 @@ def test_a_client_that_the_broker_refuses_says_why(secured, mistake, named):
 def as_role(stack, role, **more):
     stack.env |= credentials(role) | more
     return stack.settings
+
+
+async def test_a_worker_with_the_first_releases_rights_runs_jobs_and_shows_their_logs(
+    secured, broker
+):
+    secured.prefix = secured.env["ONTICK_PREFIX"] = f"old-{secured.prefix}"
+    first = [acl for acl in documented_acls(secured.prefix) if not acl.name.endswith(".logs")]
+    administer(broker[1], "create_acls", first)
+    open_settings = Settings(kafka=broker[1], prefix=secured.prefix, partitions=1)
+    async with fake_scheduler(open_settings) as scheduler:
+        worker = secured.worker(env=credentials("worker"))
+        for name in ("one", "two"):
+            await scheduler.start(**{name: {"kind": "query", "sql": f"select '{name}'"}})
+            assert (await scheduler.outcome(name)).status == "succeeded"
+            await until(lambda name=name: f"select '{name}'" in worker.log)
+    assert worker.log.count(f"lacks the right to Write {secured.prefix}.logs") == 1
+
+    # A role that is upgraded before the scheduler finds no such topic, and may not make it.
+    administer(broker[1], "delete_topics", [f"{secured.prefix}.logs"])
+    client = admin.AdminClient({"bootstrap.servers": broker[1]})
+    await until(lambda: f"{secured.prefix}.logs" not in client.list_topics(timeout=60).topics)
+    assert (await open_topics(as_role(secured, "worker"))).partitions == 1
 
 
 async def test_the_first_releases_rights_run_a_scheduler_which_names_what_a_mend_lacks(

@@ -42,7 +42,7 @@ async def _print_logs(args: Namespace) -> None:
 
     settings = settings_of(args)
     async with fresh_database(settings) as connection:
-        found = await _find_run(connection, settings.org, args.id)
+        found = await _find_run(connection, settings.org, args.id, args.follow)
         run_id, cursor, printed = found["run_id"], 0, False
         # A run can end just before its last lines arrive, so those are waited for too.
         to_the_end = args.follow or found["finished_at"] is not None
@@ -67,7 +67,7 @@ async def _print_logs(args: Namespace) -> None:
         warn(f"{attempt}run {run_id} {why}")
 
 
-async def _find_run(connection: "Connection", org: str, name: str) -> "Row":
+async def _find_run(connection: "Connection", org: str, name: str, follow: bool) -> "Row":
     from ....events.fields import ID
     from ....projections import reads, run_logs
     from ..reading import no_such_job
@@ -76,7 +76,7 @@ async def _find_run(connection: "Connection", org: str, name: str) -> "Row":
         raise OntickError(f"{name[:40]!r} is not an id: use 1 to 128 of A-Z a-z 0-9 _ . -")
     if found := await reads.run(connection, org, name):
         return found
-    if found := await run_logs.latest_run(connection, org, name):
+    if found := await run_logs.latest_run(connection, org, name, to_follow=follow):
         warn(f"run {found['run_id']}: {found['status']}")
         return found
     if await reads.job(connection, org, name):

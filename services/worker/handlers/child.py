@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sys
 from collections.abc import Awaitable
 from contextlib import suppress
 from inspect import isawaitable
@@ -101,7 +102,13 @@ def _begin(call: Call) -> AttemptAccess:
 
 
 def _end(call: Call) -> None:
-    RUNNING.pop((call.run_id, call.attempt)).close()
+    # Nothing here may keep the call from being answered.
+    with suppress(Exception):
+        RUNNING.pop((call.run_id, call.attempt)).close()
+    with suppress(Exception):
+        # The user's code may have put streams with buffers in place of ours.
+        sys.stdout.flush()
+        sys.stderr.flush()
 
 
 def _invoke(call: Call) -> Any:
