@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import time
 from datetime import UTC, datetime, timedelta
+from zoneinfo import available_timezones
 
 import httpx
 import psutil
@@ -18,11 +19,15 @@ IDLE_SECONDS = 60
 BACKFILL_DAYS = 100
 
 
-def distant_jobs(numbers):
+def distant_jobs(numbers, *, local=False):
     """40,320 distinct crons, none of which comes due within months."""
+    zones = sorted(available_timezones() - {"localtime", "Factory"}) if local else []
     month = (datetime.now(UTC).month + 5) % 12 + 1
     for n in numbers:
-        yield rig.put(f"job-{n}", f"{n % 60} {n // 60 % 24} {n // 1440 % 28 + 1} {month} *")
+        command = rig.put(f"job-{n}", f"{n % 60} {n // 60 % 24} {n // 1440 % 28 + 1} {month} *")
+        if local:
+            command["job"]["timezone"] = zones[n % len(zones)]
+        yield command
 
 
 class Installation:
@@ -114,12 +119,15 @@ async def measure(small=100_000, large=1_000_000, history=1_000_000):
             yield timed("a killed scheduler's partitions working again", await site.take_over(), 20)
             await site.make_history(history)
             yield timed(f"restart, {small:,} jobs after {history:,} runs", await site.restart(), 5)
+            await rig.send_all(client, [{"type": "org.put", "settings": {"local_schedules": True}}])
             for start in range(small, large, small):
-                await rig.send_all(client, distant_jobs(range(start, start + small)))
+                await rig.send_all(client, distant_jobs(range(start, start + small), local=True))
             gib, share = await site.idle()
             figure = f"{gib:.2f} GiB, {share:.1%} of a core"
             met = gib < 2 and share < 0.03
-            yield Row(f"{large:,} schedules, none due", figure, "under 2 GiB and 3%", met)
+            yield Row(
+                f"{large:,} schedules in mixed zones, none due", figure, "under 2 GiB and 3%", met
+            )
             yield timed(f"restart, {large:,} jobs after {history:,} runs", await site.restart(), 30)
 
 

@@ -1,16 +1,26 @@
 """The commands that users send."""
 
 import re
-from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self, get_args
-from zoneinfo import available_timezones
 
 from msgspec import json
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from .fields import FieldError, Id, Model, Name, OneOrMany, RunDate, Seconds, Sql, Time, Whole
+from .fields import (
+    FieldError,
+    Id,
+    Model,
+    Name,
+    OneOrMany,
+    RangeEnd,
+    RunDate,
+    Seconds,
+    Sql,
+    Time,
+    Whole,
+    Zone,
+)
 from .jobs import Job, Steps
-from .times import DAY, INSTANT, parse_time
 from .work import Inputs
 
 MAX_PARALLEL_BACKFILL = 100
@@ -22,25 +32,6 @@ def _clock_time(text: str) -> str:
     if not match or (int(match[1]), int(match[2])) > (24, 0):
         raise ValueError(f"{text[:40]!r} is not a time of day: write HH:MM, in UTC")
     return f"{int(match[1]) % 24:02}:{match[2]}"
-
-
-def _zone(name: str) -> str:
-    if name not in _ZONES:
-        _ZONES.update(available_timezones() - {"localtime", "Factory"})
-    if name not in _ZONES:
-        raise ValueError(f"{name[:60]!r} is not a time zone: use a name such as Europe/Paris")
-    return name
-
-
-_ZONES = {"UTC"}
-
-
-def _end_of_bare_date(value: Any) -> Any:
-    try:
-        date.fromisoformat(str(value).strip())
-        return parse_time(value) + (DAY - INSTANT)
-    except ValueError:
-        return value
 
 
 def _small_params(params: dict[str, Any]) -> dict[str, Any]:
@@ -63,13 +54,14 @@ class BuildWindow(Model):
 class SettingsChange(Model):
     """Only the fields given change. Null lifts a limit."""
 
-    timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    timezone: Zone = "UTC"
     licensed: bool = True
     license_expires_at: Time | None = None
     max_parallel: Annotated[Whole, Field(ge=0, le=10**9)] | None = None
     daily_capacity_seconds: Annotated[Whole, Field(ge=0, le=10**12)] | None = None
     build_window: BuildWindow | None = None
     large_run_seconds: Seconds | None = 300
+    local_schedules: bool = False
 
 
 class AgentDefinition(Model):
@@ -166,6 +158,7 @@ class RunJob(JobCommand):
     rerun_of: Name | None = None
     historical: bool = False
     inputs: Inputs | None = None
+    timezone: Zone | None = None
 
     @model_validator(mode="after")
     def _dates_are_given(self) -> Self:
@@ -175,13 +168,15 @@ class RunJob(JobCommand):
             raise FieldError("historical", "needs a run_date")
         if self.inputs and not self.rerun_of:
             raise FieldError("inputs", "is only for a rerun: give rerun_of, or use params")
+        if self.timezone and not self.rerun_of:
+            raise FieldError("timezone", "is only for a rerun: a new run has its job's zone")
         return self
 
 
 class BackfillJob(JobCommand):
     type: Literal["job.backfill"]
     start: RunDate = Field(alias="from")
-    to: Annotated[datetime, BeforeValidator(parse_time), BeforeValidator(_end_of_bare_date)]
+    to: RangeEnd
     parallel: Annotated[Whole, Field(ge=1, le=MAX_PARALLEL_BACKFILL)] = 1
 
 

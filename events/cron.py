@@ -1,6 +1,7 @@
-"""The one cron parser, for saving, previewing and firing. All schedules are in UTC."""
+"""The one cron parser. It knows only a clock's readings: schedule.py adds zones and calendars."""
 
 import re
+from abc import ABC, abstractmethod
 from bisect import bisect_right
 from calendar import monthrange
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from .times import DAY, INSTANT
 MAX_LENGTH = 1000
 # croniter's search ends here; no occurrence lies outside these years.
 YEARS = range(1900, 9000)
+_MOST_YEARS_APART = 50
 
 _ALIASES = {
     "@hourly": "0 * * * *",
@@ -31,7 +33,7 @@ MONTH_NAMES = (
     *("august", "september", "october", "november", "december"),
 )
 DAY_NAMES = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
-_FOREIGN = re.compile(r"[#?]|^(l|lw|h|r)(\W|$)|^(\d+|[a-z]{3})[lw]$")
+_FOREIGN = re.compile(r"[?]|^(lw|h|r)(\W|$)|^l\W|^(\d+|[a-z]{3})[lw]$")
 
 
 class CronError(ValueError):
@@ -55,45 +57,16 @@ _FIELDS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Cron:
-    """An expression with its fields expanded to sorted numbers. Sunday is 0."""
+class Recurring(ABC):
+    __slots__ = ()
 
-    minutes: tuple[int, ...]
-    hours: tuple[int, ...]
-    days: tuple[int, ...]
-    months: tuple[int, ...]
-    weekdays: tuple[int, ...]
-    # Vixie's rule: one day field is enough, unless either starts with a star.
-    either_day: bool
-
+    @abstractmethod
     def after(self, at: datetime) -> datetime | None:
         """The first occurrence later than `at`."""
-        today = at.date()
-        day = self._day(today - DAY, forwards=True)
-        if day == today:
-            minute = bisect_right(self.minutes, at.minute)
-            if at.hour in self.hours and minute < len(self.minutes):
-                return _on(today, at.hour, self.minutes[minute])
-            hour = bisect_right(self.hours, at.hour)
-            if hour < len(self.hours):
-                return _on(today, self.hours[hour], self.minutes[0])
-            day = self._day(today, forwards=True)
-        return _on(day, self.hours[0], self.minutes[0]) if day else None
 
+    @abstractmethod
     def latest(self, at: datetime) -> datetime | None:
         """The last occurrence no later than `at`."""
-        today = at.date()
-        day = self._day(today + DAY, forwards=False)
-        if day == today:
-            minute = bisect_right(self.minutes, at.minute)
-            if at.hour in self.hours and minute:
-                return _on(today, at.hour, self.minutes[minute - 1])
-            hour = bisect_right(self.hours, at.hour - 1)
-            if hour:
-                return _on(today, self.hours[hour - 1], self.minutes[-1])
-            day = self._day(today, forwards=False)
-        return _on(day, self.hours[-1], self.minutes[-1]) if day else None
 
     def before(self, at: datetime) -> datetime | None:
         """The last occurrence earlier than `at`."""
@@ -109,7 +82,66 @@ class Cron:
         while previous := self.before(at):
             yield (at := previous)
 
+
+@dataclass(frozen=True, slots=True)
+class Cron(Recurring):
+    """An expression with its fields expanded to sorted numbers. Sunday is 0."""
+
+    minutes: tuple[int, ...]
+    hours: tuple[int, ...]
+    days: tuple[int, ...]
+    months: tuple[int, ...]
+    weekdays: tuple[int, ...]
+    # Vixie's rule: one day field is enough, unless either starts with a star.
+    either_day: bool
+    # The minute or the hour starts with a star, so a change of the clocks does not move it.
+    follows_real_time: bool = False
+    # `L` is among the days of the month.
+    last_day: bool = False
+    # `mon#2` is (1, 2).
+    nth_weekdays: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def is_extended(self) -> bool:
+        return self.last_day or bool(self.nth_weekdays)
+
+    def matches(self, day: date) -> bool:
+        if day.month not in self.months:
+            return False
+        weekday = day.isoweekday() % 7
+        in_month = day.day in self.days or (self.last_day and (day + DAY).day == 1)
+        in_week = weekday in self.weekdays or (weekday, (day.day + 6) // 7) in self.nth_weekdays
+        return in_month or in_week if self.either_day else in_month and in_week
+
+    def after(self, at: datetime) -> datetime | None:
+        today = at.date()
+        day = self._day(today - DAY, forwards=True)
+        if day == today:
+            minute = bisect_right(self.minutes, at.minute)
+            if at.hour in self.hours and minute < len(self.minutes):
+                return _on(today, at.hour, self.minutes[minute])
+            hour = bisect_right(self.hours, at.hour)
+            if hour < len(self.hours):
+                return _on(today, self.hours[hour], self.minutes[0])
+            day = self._day(today, forwards=True)
+        return _on(day, self.hours[0], self.minutes[0]) if day else None
+
+    def latest(self, at: datetime) -> datetime | None:
+        today = at.date()
+        day = self._day(today + DAY, forwards=False)
+        if day == today:
+            minute = bisect_right(self.minutes, at.minute)
+            if at.hour in self.hours and minute:
+                return _on(today, at.hour, self.minutes[minute - 1])
+            hour = bisect_right(self.hours, at.hour - 1)
+            if hour:
+                return _on(today, self.hours[hour - 1], self.minutes[-1])
+            day = self._day(today, forwards=False)
+        return _on(day, self.hours[-1], self.minutes[-1]) if day else None
+
     def _day(self, start: date, *, forwards: bool) -> date | None:
+        if self.last_day or self.nth_weekdays:
+            return _walk_to_day(self, start, forwards)
         return _step_day(self.days, self.months, self.weekdays, self.either_day, start, forwards)
 
 
@@ -119,20 +151,18 @@ def parse(text: str) -> Cron:
     if len(text) > MAX_LENGTH:
         raise CronError(f"a cron expression is limited to {MAX_LENGTH:,} characters")
     fields = _split(text.strip().lower())
-    minutes, hours, days, months, weekdays = map(_expand, _FIELDS, fields)
+    day_items, weekday_items = fields[2].split(","), fields[4].split(",")
+    last_day = "l" in day_items
+    nth = tuple(sorted({_nth_weekday(item) for item in weekday_items if "#" in item}))
+    items = [tuple(each.split(",")) for each in fields]
+    items[2] = tuple(item for item in day_items if item != "l")
+    items[4] = tuple(item for item in weekday_items if "#" not in item)
+    minutes, hours, days, months, weekdays = map(_expand, _FIELDS, items)
     either_day = not (fields[2].startswith("*") or fields[4].startswith("*"))
-    if not either_day and not _months_with(days[0], months):
+    if not either_day and not last_day and not _months_with(days[0], months):
         raise CronError(f"it matches no date: month {fields[3]} has no day {fields[2]}")
-    return Cron(minutes, hours, days, months, weekdays, either_day)
-
-
-@lru_cache(maxsize=1 << 17)
-def schedule_of(text: str) -> Cron | None:
-    """The schedule of a saved expression: none if it is blank, or a legacy one that is invalid."""
-    try:
-        return parse(text)
-    except CronError:
-        return None
+    real_time = fields[0].startswith("*") or fields[1].startswith("*")
+    return Cron(minutes, hours, days, months, weekdays, either_day, real_time, last_day, nth)
 
 
 def _split(text: str) -> list[str]:
@@ -151,14 +181,24 @@ def _split(text: str) -> list[str]:
 
 
 @lru_cache(maxsize=4096)
-def _expand(field: _Field, text: str) -> tuple[int, ...]:
-    values = {value for item in text.split(",") for value in _expand_item(field, item)}
+def _expand(field: _Field, items: tuple[str, ...]) -> tuple[int, ...]:
+    values = {value for item in items for value in _expand_item(field, item)}
     return tuple(sorted({value % 7 for value in values} if field is _WEEKDAY else values))
 
 
+def _nth_weekday(item: str) -> tuple[int, int]:
+    weekday, _, nth = item.partition("#")
+    if nth not in ("1", "2", "3", "4", "5"):
+        raise CronError(f"day of week: in {item!r}, the number after # must be 1 to 5")
+    return _value(_WEEKDAY, weekday) % 7, int(nth)
+
+
 def _expand_item(field: _Field, item: str) -> range:
+    if item == "l" or "#" in item:
+        place = "L is only for the day of month" if item == "l" else "# is only for the day of week"
+        raise CronError(f"{field.name}: {place}")
     if _FOREIGN.search(item):
-        raise CronError(f"{field.name}: {item.upper()!r} is another dialect's (L W # ? H R)")
+        raise CronError(f"{field.name}: {item.upper()!r} is another dialect's (W ? H R 5L L-2)")
     span, slash, step = item.partition("/")
     if slash and not (step.isascii() and step.isdigit() and int(step)):
         raise CronError(f"{field.name}: the step in {item!r} must be a number above 0")
@@ -196,6 +236,16 @@ def _months_with(day: int, months: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(month for month in months if day <= monthrange(leap_year, month)[1])
 
 
+@lru_cache(maxsize=1 << 14)
+def _walk_to_day(cron: Cron, day: date, forwards: bool) -> date | None:
+    """The nearest matching day beyond `day`, for `L` and `#`, which are not lists of numbers."""
+    step = DAY if forwards else -DAY
+    for _ in range(_MOST_YEARS_APART * 366):
+        if cron.matches(day := day + step):
+            return day if day.year in YEARS else None
+    return None
+
+
 @lru_cache(maxsize=1 << 16)
 def _step_day(
     days: tuple[int, ...],
@@ -224,7 +274,10 @@ def _step_day(
     found = []
     for pattern in patterns:
         steps = croniter(
-            "0 0 " + " ".join(pattern), _on(start, 0, 0), day_or=False, max_years_between_matches=50
+            "0 0 " + " ".join(pattern),
+            _on(start, 0, 0),
+            day_or=False,
+            max_years_between_matches=_MOST_YEARS_APART,
         )
         found.append((steps.get_next if forwards else steps.get_prev)(datetime).date())
     nearest: date = min(found) if forwards else max(found)

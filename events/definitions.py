@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from .calendars import Calendar
 from .graph import upstream_of
 from .records import Kind
 
@@ -21,6 +22,7 @@ class OrgSettings(Struct, frozen=True, forbid_unknown_fields=True):
     # {"start": "22:00", "end": "06:00"}
     build_window: dict[str, str] | None = None
     large_run_seconds: int | None = 300
+    local_schedules: bool = False
 
 
 class AgentSpec(Struct, frozen=True, forbid_unknown_fields=True):
@@ -83,6 +85,11 @@ class Policy(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     holds_one_date: bool = False
     # Set for a load that has a file for each date: how long a run may wait for its own.
     wait_seconds: int | None = None
+    calendar: Calendar | None = None
+
+    @property
+    def zone(self) -> str | None:
+        return self.calendar.timezone if self.calendar else None
 
     @property
     def upstream(self) -> tuple[str, ...]:

@@ -209,6 +209,8 @@ class OccurrenceSkipped(Event, frozen=True, tag="job.occurrence_skipped"):
     parent_run_id: str | None = None
     # For one that was coalesced: the inputs that it would have had, which go to `run_id`.
     inputs: Inputs | None = None
+    # As in `run.created`.
+    reading: datetime | None = None
 
 
 class AfterAllMarked(Event, frozen=True, tag="job.after_all_marked"):
@@ -308,6 +310,12 @@ class RunCreated(Event, frozen=True, tag="run.created"):
     params: dict[str, Any] | None = None
     # A step gains more, as the steps that it waits for succeed.
     inputs: Inputs | None = None
+    # The zone of its days. None is UTC.
+    timezone: str | None = None
+    # When jitter let its occurrence fire.
+    due_at: datetime | None = None
+    # What the job's clocks read at its occurrence, if a zone or holiday database had a say in it.
+    reading: datetime | None = None
 
 
 class RunJoined(Event, frozen=True, tag="run.joined"):

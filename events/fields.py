@@ -1,12 +1,14 @@
 """The field types that commands and definitions share."""
 
 import re
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from .times import parse_time
+from .calendars import holidays_of
+from .times import DAY, INSTANT, parse_time
+from .zones import UNZONED, check_zone
 
 ID = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 _ADDRESS = re.compile(r"[^\s@<>,;\"()\\]+@[^\s@<>,;\"()\\]+")
@@ -41,6 +43,32 @@ def _run_date(at: datetime) -> datetime:
     return at
 
 
+def _local_time(value: Any) -> datetime:
+    return parse_time(value, UNZONED)
+
+
+def _local_end(value: Any) -> datetime:
+    """As the end of a range, a bare date includes that whole day."""
+    try:
+        date.fromisoformat(str(value).strip())
+    except ValueError:
+        return _local_time(value)
+    return _local_time(value) + (DAY - INSTANT)
+
+
+def _date(value: Any) -> date:
+    try:
+        return date.fromisoformat(str(value).strip())
+    except ValueError:
+        raise ValueError(f"{str(value)[:60]!r} is not a date: write 2026-12-24") from None
+
+
+def _holidays(code: str) -> str:
+    code = code.strip().upper()
+    holidays_of(code)
+    return code
+
+
 def _not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("must not be blank")
@@ -54,7 +82,7 @@ def _not_boolean(value: Any) -> Any:
 
 
 def _listed(value: Any) -> Any:
-    return () if value is None else (value,) if isinstance(value, str) else value
+    return () if value is None else (value,) if isinstance(value, str | date) else value
 
 
 # One value, or nothing, is as good as a list of them.
@@ -65,7 +93,13 @@ Name = Annotated[str, Field(max_length=256), AfterValidator(_not_blank)]
 Sql = Annotated[str, AfterValidator(_not_blank)]
 Address = Annotated[str, Field(max_length=254), AfterValidator(_address)]
 Time = Annotated[datetime, BeforeValidator(parse_time)]
-RunDate = Annotated[Time, AfterValidator(_run_date)]
+# With no offset, these are in their job's zone: `zones.placed` gives the instant.
+RunDate = Annotated[datetime, BeforeValidator(_local_time), AfterValidator(_run_date)]
+RangeEnd = Annotated[datetime, BeforeValidator(_local_end)]
+LastDate = Annotated[RangeEnd, AfterValidator(_run_date)]
+Date = Annotated[date, BeforeValidator(_date)]
+Zone = Annotated[str, AfterValidator(check_zone)]
+Holidays = Annotated[str, AfterValidator(_holidays)]
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Seconds = Annotated[Whole, Field(ge=0, le=MAX_SECONDS)]
 PositiveSeconds = Annotated[Whole, Field(gt=0, le=MAX_SECONDS)]

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
 
+from .calendar_fields import CalendarFields
 from .fields import (
     Address,
     Blankable,
@@ -53,7 +54,7 @@ def check_run_dates(start: datetime | None, end: datetime | None, *, sliced: boo
         raise FieldError("run_date_end", "must be later than run_date")
 
 
-class BaseJob(Model):
+class BaseJob(CalendarFields):
     """What every kind has. A field that is None here takes a default that depends on others."""
 
     metered_by_default: ClassVar[bool] = False

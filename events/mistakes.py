@@ -9,10 +9,6 @@ from pydantic_core import ErrorDetails
 
 from .fields import FieldError
 
-_NO_TIME_ZONE = (
-    "schedules are in UTC, because a local zone skips or doubles a run twice a year; "
-    "the org's timezone setting is for display"
-)
 _PLAIN = {
     "missing": "is required",
     "string_type": "must be text (in YAML, put it in quotes)",
@@ -101,8 +97,6 @@ def _explain(detail: ErrorDetails, model: type[BaseModel]) -> Mistake:
     path, holder = _walk(detail["loc"], model)
     context = detail.get("ctx", {})
     match detail["type"]:
-        case "extra_forbidden" if path[-1] == "timezone" and "cron" in holder.model_fields:
-            return Mistake(path, _NO_TIME_ZONE)
         case "extra_forbidden":
             known = [field.alias or name for name, field in holder.model_fields.items()]
             return Mistake(path, f"unknown field; {nearest(str(path[-1]), known)}")

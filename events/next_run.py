@@ -3,19 +3,30 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from .cron import schedule_of
+from .calendars import Calendar
+from .schedule import schedule_of
 
 
-def next_run_text(cron: str, *, active: bool, draft: bool, timezone: str, now: datetime) -> str:
+def next_run_text(
+    cron: str,
+    calendar: Calendar | None = None,
+    *,
+    active: bool,
+    draft: bool,
+    timezone: str,
+    now: datetime,
+) -> str:
     if not active:
         return "Paused (inactive)"
     if draft:
         return "Paused (draft — not published)"
     if not cron:
         return "—"
-    schedule = schedule_of(cron)
-    upcoming = schedule.after(now) if schedule else None
-    return zoned_text(upcoming, timezone) if upcoming else "Invalid schedule — never runs"
+    schedule = schedule_of(cron, calendar)
+    if schedule is None:
+        return "Invalid schedule — never runs"
+    upcoming = schedule.after(now)
+    return zoned_text(upcoming, timezone) if upcoming else "Ended — no more runs"
 
 
 def zoned_text(at: datetime, timezone: str) -> str:

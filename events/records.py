@@ -118,6 +118,10 @@ class RunStatus(Struct, kw_only=True, gc=False):
     # The outputs of the runs before it, by their jobs' ids. They are fixed when it starts.
     inputs: dict[str, dict[str, Any]] | None = None
     output: dict[str, Any] | None = None
+    # The zone of its days and of its SQL session. None is UTC.
+    timezone: str | None = None
+    # When jitter let its occurrence fire. None if the job has no jitter.
+    due_at: datetime | None = None
 
 
 class Result(Struct, kw_only=True):

@@ -11,6 +11,7 @@ def rerun_command(run: Record) -> dict[str, Any]:
     # A run that never started has no inputs on record, and its rerun takes the latest.
     inputs = (run["inputs"] or {}) if run["started_at"] else None
     kept = {name: run[name] for name in _KEPT}
+    kept["timezone"] = run.get("timezone") or "UTC"
     return {"type": "job.run", "rerun_of": run["run_id"], **kept, "inputs": inputs}
 
 

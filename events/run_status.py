@@ -55,6 +55,8 @@ def begin(org: str, event: RunCreated, at: datetime) -> RunStatus:
         rerun_of=event.rerun_of,
         historical=event.dated_by_hand or event.trigger == "backfill",
         params=event.params,
+        timezone=event.timezone,
+        due_at=event.due_at,
     )
 
 

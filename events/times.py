@@ -1,6 +1,6 @@
 """Reading and writing times. Every time inside ontick is an aware datetime in UTC."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 
 MILLISECOND = timedelta(milliseconds=1)
 SECOND = timedelta(seconds=1)
@@ -12,14 +12,14 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 FOREVER = datetime(9000, 1, 1, tzinfo=UTC)
 
 
-def parse_time(value: object) -> datetime:
-    """Any offset is accepted; a time with none is UTC, and a bare date is its midnight."""
+def parse_time(value: object, unzoned: tzinfo = UTC) -> datetime:
+    """Any offset is accepted; a time with none gets `unzoned`, and a bare date is its midnight."""
     try:
         text = value.isoformat() if isinstance(value, date) else value
         if not isinstance(text, str):
             raise ValueError
         parsed = datetime.fromisoformat(text.strip().upper())
-        return parsed.replace(tzinfo=parsed.tzinfo or UTC).astimezone(UTC)
+        return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=unzoned)
     except (ValueError, OverflowError):
         raise ValueError(
             f"{str(value)[:60]!r} is not a time: write 2026-11-02 or 2026-11-02T03:00:00Z"

@@ -121,6 +121,8 @@ class Assignment(Struct, omit_defaults=True, kw_only=True, gc=False):
     # The run's own parameters, to lay over the job's.
     params: dict[str, Any] | None = None
     inputs: Inputs | None = None
+    # The zone of the run's days and of its SQL session. None is UTC.
+    run_timezone: str | None = None
 
 
 class Orders(Struct, kw_only=True):

@@ -8,7 +8,7 @@ same expression share one list.
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
-from ..events.cron import Cron, schedule_of
+from ..events.schedule import Schedule, schedule_of
 from ..infra.postgres import Connection
 from .sql import statements
 
@@ -55,7 +55,7 @@ async def _write(connection: Connection, crons: Sequence[str], now: datetime) ->
     await connection.copy_records_to_table("schedules", records=rows)
 
 
-def _upcoming(schedule: Cron, now: datetime, length: int) -> list[datetime]:
+def _upcoming(schedule: Schedule, now: datetime, length: int) -> list[datetime]:
     found = []
     for at in schedule.upcoming(now):
         found.append(at)

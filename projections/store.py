@@ -167,7 +167,7 @@ class ProjectionStore:
             changes += jobs.fold(org, known, events)
             changed += known.values()
         await self._copy("jobs", list(map(astuple, changed)), jobs.COLUMNS)
-        await self._copy("job_changes", changes)
+        await self._copy("job_changes", [(*row, "") for row in changes])
         crons = {(job.org, cron) for job in changed for cron in (job.cron, job.full_cron) if cron}
         await self._write(
             "schedules",

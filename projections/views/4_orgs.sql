@@ -7,7 +7,8 @@ SELECT org,
     (settings ->> 'daily_capacity_seconds')::bigint AS daily_capacity_seconds,
     nullif(settings -> 'build_window', 'null') AS build_window,
     (settings ->> 'large_run_seconds')::bigint AS large_run_seconds,
-    created_at, partition
+    created_at, partition,
+    coalesce((settings ->> 'local_schedules')::boolean, false) AS local_schedules
 FROM ontick_data.orgs;
 
 CREATE OR REPLACE VIEW ontick.capacity AS

@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from datetime import UTC, datetime
 
-from ...events.cron import CronError, parse
+from ...events.schedule import fault_of
 from ...infra.postgres import Connection
 from ..reads import Row
 from . import obstacles, pipelines, run_words, upstream
@@ -118,10 +118,7 @@ def _unscheduled(facts: JobFacts, state: JobChange, at: datetime) -> Diagnosis:
         return Diagnosis(cause, f"Nothing was due at {when(at)}: {text}.")
     has = "has" if state.cron == facts.timeline.last.cron and facts.job else "had"
     for field, expression in (("cron", state.cron), ("full_cron", state.full_cron)):
-        try:
-            if expression:
-                parse(expression)
-        except CronError as error:
+        if error := fault_of(expression, None):
             return Diagnosis(
                 "invalid_cron",
                 f"The job {has} an invalid schedule, which never fires: its {field}, "

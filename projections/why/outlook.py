@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from ...events.cron import schedule_of
 from ...events.next_run import zoned_text
+from ...events.schedule import schedule_of
 from . import obstacles, upstream
 from .facts import JobFacts
 from .words import quoted

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from ...events.cron import schedule_of
+from ...events.schedule import schedule_of
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,12 @@ def moment(text: str) -> datetime:
         raise ArgumentTypeError(str(error)) from None
 
 
+def moment_as_written(text: str) -> str:
+    """Checked, but left as text, because a time with no offset is in its job's zone."""
+    moment(text)
+    return text
+
+
 def count(text: str) -> int:
     if not (text.isdecimal() and len(text) < 10 and int(text)):
         raise ArgumentTypeError(f"{text[:40]!r} is not a whole number from 1 to 999999999")

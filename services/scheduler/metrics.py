@@ -35,7 +35,7 @@ def note_commit(batch: CommandBatch, partition: int) -> None:
     EVENTS.inc(batch.out.event_count)
     for run in batch.out.statuses:
         if run.seq == 1 and run.trigger == "schedule" and run.scheduled_for:
-            FIRING_LAG.observe(time.time() - run.scheduled_for.timestamp())
+            FIRING_LAG.observe(time.time() - (run.due_at or run.scheduled_for).timestamp())
             break
     if batch.dead_letters:
         DEAD_LETTERS.inc(len(batch.dead_letters))

@@ -92,8 +92,8 @@ def jobs_of(world: World) -> list[dict[str, Any]]:
                     "active": job.active,
                     "failing": job.failing,
                     "validation_error": job.validation_error,
-                    "next_run_text": text(job.policy.cron),
-                    "next_full_run_text": text(job.policy.full_cron),
+                    "next_run_text": text(job.policy.cron, job.policy.calendar),
+                    "next_full_run_text": text(job.policy.full_cron, job.policy.calendar),
                 }
             )
     return sorted(jobs, key=lambda job: (job["job_id"], job["org"]))

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from msgspec import json, structs
 from pydantic import ValidationError
 
+from ...events.calendar_fields import CALENDAR_FIELDS
 from ...events.jobs import JOB, Job
 from ...events.work import Assignment, Update, clip
 from ...infra.errors import OntickError
@@ -30,7 +31,7 @@ _INTERRUPT_EVERY_SECONDS = 0.25
 _SCHEDULING_FIELDS = frozenset(
     {"cron", "full_cron", "active", "agent", "missed", "overlap", "metered", "priority", "notify"}
     | {"retries", "retry_delay_seconds", "late_after_seconds", "after_any", "after_all", "needs"}
-    | {"back_runs", "run_date", "run_date_end", "run_on_create"}
+    | {"back_runs", "run_date", "run_date_end", "run_on_create", *CALENDAR_FIELDS}
 )
 # Kinds share modules. Two threads that import them at once can see a partly initialised module.
 _IMPORTING = threading.Lock()

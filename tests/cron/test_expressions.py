@@ -2,8 +2,9 @@ from itertools import islice
 
 import pytest
 
-from ontick.events.cron import CronError, parse, schedule_of
+from ontick.events.cron import CronError, parse
 from ontick.events.next_run import next_run_text
+from ontick.events.schedule import schedule_of
 from ontick.events.times import parse_time
 
 
@@ -83,11 +84,11 @@ def test_spellings_of_one_schedule(text, same):
         ("every day", "found 2"),
         ("0 0 0 * * *", "seconds"),
         ("0 0 0 * * * 2027", "seconds"),
-        ("0 0 L * *", "dialect"),
+        ("0 0 L-2 * *", "dialect"),
         ("0 0 LW * *", "dialect"),
         ("0 0 15W * *", "dialect"),
         ("0 0 * * 5L", "dialect"),
-        ("0 0 * * mon#2", "dialect"),
+        ("0 0 * * L", "only for the day of month"),
         ("0 0 ? * 1", "dialect"),
         ("H * * * *", "dialect"),
         ("H(0-29)/10 * * * *", "dialect"),

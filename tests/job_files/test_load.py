@@ -92,7 +92,7 @@ def test_every_mistake_is_named_in_the_order_of_the_file(mistakes):
           - id: a
             kind: query
             sql: select 1
-            timezone: Europe/Paris
+            timezone: Paris
           - kind: task
             handler: noop
           - just text
@@ -104,7 +104,7 @@ def test_every_mistake_is_named_in_the_order_of_the_file(mistakes):
         "f.yaml:9: job a: retrys: unknown field; did you mean 'retries'?",
         "f.yaml:12: job a: notify.1: 'bob' is not an email address",
         "f.yaml:13: job a: id: duplicate in org default; the first is on line 5",
-        "f.yaml:16: job a: timezone: schedules are in UTC",
+        "f.yaml:16: job a: timezone: 'Paris' is not a time zone",
         "f.yaml:17: jobs.2: id: is required",
         "f.yaml:19: jobs.3: must be an object",
     ]

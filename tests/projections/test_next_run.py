@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import available_timezones
 
 from ontick.events import events as e
-from ontick.events.cron import schedule_of
 from ontick.events.log import Decision
 from ontick.events.next_run import next_run_text, zoned_text
+from ontick.events.schedule import schedule_of
 from ontick.projections import schedules
 
 CRONS = ("* * * * *", "*/7 3-5 * * *", "@daily", "0 0 29 2 *", "59 23 31 12 *", "8 2 */5 * 1")

@@ -37,8 +37,8 @@ def test_a_blank_cron_is_manual_only(cron):
         ("61 * * * *", "not in 0-59"),
         ("0 0 9 * * *", "seconds"),
         ("0 0 9 * * * 2027", "seconds"),
-        ("0 9 L * *", "dialect"),
-        ("0 9 * * 1#2", "dialect"),
+        ("0 9 LW * *", "dialect"),
+        ("0 9 * * 5L", "dialect"),
         ("0 17-9 * * *", "reversed"),
         ("0 0 31 4,6 *", "no date"),
     ],
@@ -65,10 +65,10 @@ def test_an_imported_bad_expression_is_silent_until_it_is_mended():
     assert sim.runs("scheduled_for") == ["+2 09:00"]
 
 
-def test_a_job_has_no_time_zone():
+def test_a_job_has_no_time_zone_unless_its_org_allows_it():
     result = Sim().try_put("a", cron="0 9 * * *", timezone="Europe/Oslo")
     assert result.code == "invalid"
-    assert "twice a year" in result.message
+    assert "local_schedules" in result.message
 
 
 def test_the_orgs_zone_changes_the_words_and_not_the_firing():

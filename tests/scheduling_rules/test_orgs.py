@@ -81,7 +81,7 @@ def test_a_stored_definition_is_not_judged_by_the_rules_for_input():
 
 @pytest.mark.parametrize(
     ("module", "name", "job_id"),
-    [(floors, "put_on_calendar", "j"), (runs, "watch", None), (occurrences, "collect", None)],
+    [(floors, "put_on_agenda", "j"), (runs, "watch", None), (occurrences, "collect", None)],
 )
 def test_a_bug_in_a_restart_or_a_tick_is_confined(monkeypatch, module, name, job_id):
     sim = Sim(workers=[{"id": "w1"}, {"id": "w2", "org": "other"}])

@@ -8,12 +8,13 @@ from collections import Counter, defaultdict
 from datetime import timedelta
 
 from ontick.events import events as e
-from ontick.events.cron import schedule_of
 from ontick.events.intake import Request, ResetClock, Tick
 from ontick.events.log import ENTRY, Decision
 from ontick.events.records import ENDED
+from ontick.events.schedule import schedule_of
 from ontick.events.times import DAY, EPOCH, FOREVER
 from ontick.services.scheduler.core.evolve import evolve
+from ontick.services.scheduler.core.floors import due_at
 from ontick.services.scheduler.core.output import Output
 from ontick.services.scheduler.core.partition import Partition
 from ontick.services.scheduler.core.state import Facts, Org
@@ -38,13 +39,9 @@ def through_a_snapshot(core):
     return reader.orgs
 
 
-def first_after(cron, at):
-    schedule = schedule_of(cron)
-    return schedule.after(at) if schedule else FOREVER
-
-
-def cron_of(job, full):
-    return job.policy.full_cron if full else job.policy.cron
+def first_after(job, full, at):
+    schedule = schedule_of(job.policy.full_cron if full else job.policy.cron, job.policy.calendar)
+    return (schedule and schedule.after(at)) or FOREVER
 
 
 def in_line(org, status):
@@ -207,7 +204,7 @@ class Auditor:
 
     def _pass(self, org, job_id, full, first, last):
         key = org.id, job_id, full
-        due = first_after(cron_of(org.jobs[job_id], full), self.accounted[key])
+        due = first_after(org.jobs[job_id], full, self.accounted[key])
         assert last <= self.now, "dealt with an occurrence before its time"
         assert first == (due if due <= last else None), f"{key}: {due} was due, not {first}"
         self.accounted[key] = max(self.accounted[key], last)
@@ -313,7 +310,8 @@ class Auditor:
     def _check_nothing_due(self, org):
         for job in org.jobs.values():
             for full in (False, True):
-                due = first_after(cron_of(job, full), self.accounted[org.id, job.id, full])
+                due = first_after(job, full, self.accounted[org.id, job.id, full])
+                due = due_at(job.id, job.policy, due)
                 assert not job.live or due > self.now, f"{job.id} did not fire at {due}"
 
     def _check_reasons(self, org):
@@ -361,7 +359,9 @@ def has_room(org, worker, wanted):
         record.historical or record.run_date_end
     )
     takes_inputs = record.kind == "task" and wanted.inputs
-    if worker.stalled or ((replaces_slice or takes_inputs) and worker.protocol == 1):
+    if worker.stalled or (
+        (replaces_slice or takes_inputs or record.timezone) and worker.protocol == 1
+    ):
         return False
     busy = [
         run

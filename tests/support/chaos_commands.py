@@ -5,6 +5,7 @@ from datetime import timedelta
 AGENTS = ("default", "east")
 ACTORS = ("ana", "ana", "ana", "bo")
 CRONS = ("* * * * *", "* * * * *", "*/2 * * * *", "1-59/3 * * * *", "0 * * * *", "", "", "often")
+ZONES = ("America/New_York", "Asia/Kathmandu", "Australia/Lord_Howe", "Pacific/Kiritimati")
 KINDS = {
     "t1": {"kind": "task", "handler": "noop"},
     "t2": {"kind": "task", "handler": "noop"},
@@ -32,7 +33,20 @@ def steps_among(job_ids):
     return [each for each in job_ids if KINDS[each]["kind"] != "pipeline"]
 
 
-def job(rng, job_id, job_ids):
+def calendar(rng, now):
+    soon = [(now + timedelta(seconds=seconds)).isoformat() for seconds in (50, 130, 400)]
+    return some(rng, 0.6, timezone=ZONES, jitter_seconds=(20, 59, 600)) | some(
+        rng,
+        0.12,
+        business_days=("every", "first", "last"),
+        holidays=("US", "IL"),
+        except_dates=([str(now.date())],),
+        starts_at=soon,
+        ends_at=soon,
+    )
+
+
+def job(rng, job_id, job_ids, now=None):
     body = {"id": job_id, **KINDS[job_id], "cron": rng.choice(CRONS)}
     body |= some(
         rng,
@@ -49,6 +63,8 @@ def job(rng, job_id, job_ids):
         after_any=[[other] for other in job_ids],
         active=(True, True, False),
     )
+    if now and rng.random() < 0.4:
+        body |= calendar(rng, now)
     others = [each for each in job_ids if each != job_id]
     if rng.random() < 0.15:
         body["after_all"] = part_of(rng, others)[:2]
@@ -93,7 +109,7 @@ def settings(rng, now):
         build_window=windows,
         large_run_seconds=(None, 0, 20),
     )
-    return {"type": "org.put", "settings": changes}
+    return {"type": "org.put", "settings": changes | {"local_schedules": rng.random() < 0.9}}
 
 
 def agent(rng, agent_id):
@@ -113,7 +129,7 @@ def command(rng, now, job_ids, run_ids):
     job_id = rng.choice(job_ids)
     on_job = {"job_id": job_id}
     choices = (
-        (5, lambda: job(rng, job_id, job_ids)),
+        (5, lambda: job(rng, job_id, job_ids, now)),
         (3, lambda: settings(rng, now)),
         (2, lambda: agent(rng, rng.choice(AGENTS))),
         (0.5, lambda: {"type": "agent.delete", "agent_id": rng.choice(AGENTS)}),

@@ -1,7 +1,7 @@
 import pytest
 
+from ontick.events.schedule_words import cron_words
 from ontick.services.web.console.wording import duration, with_commands
-from ontick.services.web.cron_words import cron_words
 
 
 @pytest.mark.parametrize(

@@ -3,19 +3,24 @@
 import asyncio
 from argparse import ArgumentParser, Namespace
 
-from ....events.times import FOREVER
-from ..options import add_starting, count, moment, settings_of
+from ....events.times import FOREVER, format_time
+from ..options import add_starting, count, moment_as_written, settings_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("job", metavar="JOB", help="the job's id")
     parser.add_argument(
-        "--from", dest="start", type=moment, required=True, metavar="TIME", help="the first time"
+        "--from",
+        dest="start",
+        type=moment_as_written,
+        required=True,
+        metavar="TIME",
+        help="the first time",
     )
     parser.add_argument(
         "--to",
-        type=_as_written,
-        default=FOREVER,
+        type=moment_as_written,
+        default=format_time(FOREVER),
         metavar="TIME",
         help="the last time; a bare date includes that day (default: now)",
     )
@@ -32,9 +37,3 @@ def run(args: Namespace) -> int:
     if args.parallel:
         command["parallel"] = args.parallel
     return asyncio.run(start_runs(args, settings_of(args), command))
-
-
-def _as_written(text: str) -> str:
-    """Checked, but left as text: here a bare date means that whole day, not its midnight."""
-    moment(text)
-    return text

@@ -30,7 +30,7 @@ class Wait(NamedTuple):
     resumes_at: datetime | None = None
 
 
-class Calendar:
+class DueJobs:
     """Jobs by when they are next due. Many share an instant, so the heap holds only instants."""
 
     def __init__(self) -> None:
@@ -165,7 +165,7 @@ class Queue:
 class Agenda:
     def __init__(self) -> None:
         self.timers: Timers[tuple[TimerKind, str]] = Timers()
-        self.calendar = Calendar()
+        self.due_jobs = DueJobs()
         # Jobs that a tick found due. They fire as of the latest tick, which may be a later one.
         self.firing: deque[str] = deque()
         self.ticked_at = EPOCH
@@ -183,7 +183,7 @@ class Agenda:
         return bool(waiting or self.affected_by_steps) or self.timers.first() <= now
 
     def wakes_at(self) -> datetime:
-        return min(self.timers.first(), self.calendar.first())
+        return min(self.timers.first(), self.due_jobs.first())
 
     def queues_of(self, agent_id: str) -> Collection[Queue]:
         return self.queues.get(agent_id, {}).values()

@@ -6,20 +6,22 @@ from hashlib import blake2b
 from msgspec import json
 
 from ....events.definitions import Policy
-from ....events.times import midnight
+from ....events.zones import date_at, day_start
 from . import stored
 from .state import Job, Org, Run
 
 
 def cutoff_at(policy: Policy, now: datetime) -> datetime | None:
     """None for a job that is not an archive."""
-    return None if policy.keep_days is None else midnight(now) - timedelta(days=policy.keep_days)
+    if policy.keep_days is None:
+        return None
+    return day_start(date_at(now, policy.zone) - timedelta(days=policy.keep_days), policy.zone)
 
 
 def window_of(job: Job, run: Run, cutoff: datetime | None) -> str | None:
     if cutoff is None:
         return None
-    window = f"{cutoff:%Y-%m-%d}/{job.policy.archive_scope}"
+    window = f"{date_at(cutoff, job.policy.zone)}/{job.policy.archive_scope}"
     # With other parameters, the same condition picks other rows.
     if params := stored.fields_of(job).params | (run.record.params or {}):
         window += f"/{blake2b(json.encode(params, order='sorted'), digest_size=8).hexdigest()}"

@@ -116,6 +116,7 @@ def _assignment(ctx: Context, run: Run, job: Job, worker: Worker) -> Assignment:
         cutoff=record.cutoff,
         timezone=facts.settings.timezone,
         params=record.params,
+        run_timezone=record.timezone,
         inputs=run.inputs or None,
     )
     if policy.query is not None:

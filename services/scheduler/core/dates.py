@@ -1,10 +1,13 @@
 """A run's dates: slices, dates given by hand, and the anchors of backfills."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime
 
-from ....events.cron import Cron, parse, schedule_of
+from ....events import zones
+from ....events.calendars import Calendar
+from ....events.cron import parse
 from ....events.definitions import Policy
-from ....events.times import midnight
+from ....events.schedule import PLAIN, Schedule, schedule_of
+from ....events.times import DAY, FOREVER, HOUR
 
 Dates = tuple[datetime, datetime | None]
 
@@ -12,29 +15,47 @@ Dates = tuple[datetime, datetime | None]
 def at_occurrence(policy: Policy, occurrence: datetime) -> Dates:
     if policy.time_slice is None:
         return occurrence, None
-    if policy.time_slice[1] == "days":
-        end = midnight(occurrence)
-    else:
-        end = occurrence.replace(minute=0, second=0, microsecond=0)
-    return end - _length(policy.time_slice), end
+    (length, unit), zone = policy.time_slice, policy.zone
+    if unit == "hours":
+        end = _hour_start(occurrence, zone)
+        return _hour_start(end - length * HOUR, zone), end
+    # Days are counted on the calendar, so one may have 23 or 25 hours.
+    day = anchors(policy).date_of(occurrence) if zone else occurrence.date()
+    return zones.day_start(day - length * DAY, zone), zones.day_start(day, zone)
 
 
 def at_creation(
     policy: Policy, now: datetime, start: datetime | None = None, end: datetime | None = None
 ) -> Dates:
     """For a run with no occurrence. `start` and `end` are dates given by hand."""
+    zone = policy.zone
     if policy.time_slice is None:
-        return start or midnight(now), None
+        return start or zones.day_start(zones.date_at(now, zone), zone), None
     if start is None:
         return at_occurrence(policy, now)
-    return start, end or start + _length(policy.time_slice)
+    length, unit = policy.time_slice
+    if end is None and unit == "days":
+        end = zones.first_instant(zones.date_reading(start, zone) + length * DAY, zone)
+    return start, end or start + length * HOUR
 
 
-def anchors(policy: Policy) -> Cron:
+def anchors(policy: Policy) -> Schedule:
     """Where backfills are anchored: the job's occurrences, or else each midnight or hour."""
+    return schedule_of(policy.cron, policy.calendar) or _boundaries(policy)
+
+
+def next_boundary(policy: Policy, at: datetime) -> datetime:
+    """The first midnight after `at`, or the first whole hour if the job's slices are in hours."""
+    return _boundaries(policy).after(at) or FOREVER
+
+
+def _boundaries(policy: Policy) -> Schedule:
     hourly = policy.time_slice is not None and policy.time_slice[1] == "hours"
-    return schedule_of(policy.cron) or parse("@hourly" if hourly else "@daily")
+    calendar = Calendar(policy.zone) if policy.zone else PLAIN
+    return Schedule(parse("@hourly" if hourly else "@daily"), calendar)
 
 
-def _length(time_slice: tuple[int, str]) -> timedelta:
-    return timedelta(**{time_slice[1]: time_slice[0]})
+def _hour_start(at: datetime, zone: str | None) -> datetime:
+    """A zone's hours need not start when UTC's do."""
+    start = zone and Schedule(parse("@hourly"), Calendar(zone)).latest(at)
+    return start or datetime(at.year, at.month, at.day, at.hour, tzinfo=UTC)

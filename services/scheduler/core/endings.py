@@ -30,8 +30,10 @@ def succeed(
         floors.note_covered(ctx, job, False, record.started_at, record.run_id)
         if record.full_refresh:
             floors.note_covered(ctx, job, True, record.started_at, record.run_id)
+    # The event would raise the floors to the run's start, past an occurrence that jitter holds.
+    raises = covers and job is not None and not floors.has_jitter(job.policy)
     runs.end(
-        ctx, run, e.RunEnded(record.run_id, "succeeded", covers, row_count, note, output=output)
+        ctx, run, e.RunEnded(record.run_id, "succeeded", raises, row_count, note, output=output)
     )
     if job is None:
         return

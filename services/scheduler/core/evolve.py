@@ -6,7 +6,10 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
+from msgspec import structs
+
 from ....events import events as e
+from ....events.definitions import Policy
 from ....events.log import Decision
 from ....events.records import RunStatus
 from ....events.times import DAY
@@ -72,6 +75,7 @@ def _quarantine(org: Org, event: e.Quarantined | e.QuarantineLifted, at: datetim
 def _clock_rewound(org: Org, event: e.ClockRewound, at: datetime) -> None:
     for job in org.jobs.values():
         job.floor, job.full_floor = min(job.floor, at), min(job.full_floor, at)
+        job.readings = None
         job.last_success_started_at = _no_later(job.last_success_started_at, at)
     for run in org.runs.values():
         for name in ("stands_for", "retry_at", "offline_since", "assigned_at", "stop_requested_at"):
@@ -142,6 +146,8 @@ def _job_put(org: Org, event: e.JobPut, at: datetime) -> None:
         job = Job(event.job_id, sys.intern(event.actor), definition, event.policy, floor, floor)
     else:
         org.unlink(job)
+        if job.readings and _times_of(job.policy) != _times_of(event.policy):
+            job.readings = None
         job.definition, job.policy = definition, event.policy
         if job.after_all_succeeded:
             listed = set(event.policy.after_all)
@@ -149,6 +155,12 @@ def _job_put(org: Org, event: e.JobPut, at: datetime) -> None:
     job.active, job.draft, job.validation_error = event.active, event.draft, event.validation_error
     org.add_job(job)
     _note_if_live(job)
+
+
+def _times_of(policy: Policy) -> tuple[object, ...]:
+    """What gives the readings of a job's last occurrences their meaning."""
+    calendar = policy.calendar and structs.replace(policy.calendar, jitter_seconds=0)
+    return policy.cron, policy.full_cron, calendar
 
 
 def _job_switched(org: Org, event: e.JobPaused | e.JobResumed, at: datetime) -> None:
@@ -189,6 +201,8 @@ def _floor_raised(org: Org, event: e.FloorRaised, at: datetime) -> None:
 def _occurrence_skipped(org: Org, event: e.OccurrenceSkipped, at: datetime) -> None:
     if event.scheduled_for:
         evolve_runs.raise_floor(org.jobs[event.job_id], event.scheduled_for, event.full)
+    if event.reading:
+        evolve_runs.note_reading(org.jobs[event.job_id], event.reading, event.full)
     if event.reason == "coalesced":
         _absorb(org, event.run_id, event.scheduled_for or at)
     if event.inputs is not None and event.run_id is not None:

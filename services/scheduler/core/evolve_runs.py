@@ -19,6 +19,11 @@ def raise_floor(job: Job, floor: datetime, full: bool) -> None:
         job.floor = floor
 
 
+def note_reading(job: Job, reading: datetime, full: bool) -> None:
+    plain_reading, full_reading = job.readings or (None, None)
+    job.readings = (plain_reading, reading) if full else (reading, full_reading)
+
+
 def _created(org: Org, event: e.RunCreated, at: datetime) -> RunStatus:
     record = begin(org.id, event, at)
     org.facts.run_count += 1
@@ -30,7 +35,7 @@ def _created(org: Org, event: e.RunCreated, at: datetime) -> RunStatus:
         event.unattended,
         event.dated_by_hand,
         event.awaits_turn,
-        event.scheduled_for,
+        event.due_at or event.scheduled_for,
         orphan=event.job_id not in org.jobs,
         parallel=event.parallel,
         backfill_id=event.backfill_id,
@@ -42,6 +47,8 @@ def _created(org: Org, event: e.RunCreated, at: datetime) -> RunStatus:
     org.add_run(run)
     if event.trigger == "schedule" and event.scheduled_for:
         raise_floor(org.jobs[event.job_id], event.scheduled_for, event.full_refresh)
+        if event.reading:
+            note_reading(org.jobs[event.job_id], event.reading, event.full_refresh)
     elif event.trigger == "initial" and event.run_date_end:
         org.jobs[event.job_id].initial_slice = (event.run_id, event.run_date, event.run_date_end)
     return record

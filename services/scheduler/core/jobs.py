@@ -6,11 +6,12 @@ from msgspec import Raw
 
 from ....events import commands as c
 from ....events import events as e
+from ....events.calendar_fields import NEEDS_LOCAL_SCHEDULES
 from ....events.definitions import Policy
 from ....events.graph import upstream_of
 from ....events.intake import Rejection
 from ....events.jobs import ModelJob, SavedOrInline
-from . import admission, endings, floors, requests, triggers
+from . import admission, endings, floors, occurrences, requests, triggers
 from .context import Context
 from .lookup import check_access, find_job, find_query
 from .policy import check_crons, policy_of, validation_error
@@ -41,14 +42,14 @@ def put(ctx: Context, command: c.PutJob, definition: bytes) -> None:
     before, old = Liveness.of(existing), existing.policy if existing else None
     floor = None if existing else floors.look_back_start(ctx.now)
     error = validation_error(org, policy)
+    delayed = occurrences.carry_over(ctx, existing, policy) if existing else {}
     ctx.emit(
         e.JobPut(given.id, command.actor, Raw(definition), policy, active, draft, error, floor)
     )
     job = org.jobs[given.id]
-    if old is None or old.cron != policy.cron:
-        floors.look_back(ctx, job, False, new_expression=True)
-    if old is None or old.full_cron != policy.full_cron:
-        floors.look_back(ctx, job, True, new_expression=True)
+    for full in (False, True):
+        if old is None or floors.schedule_in(old, full) != floors.schedule_in(policy, full):
+            floors.start_anew(ctx, job, full, delayed.get(full))
     _lift_quarantine(ctx, job)
     _follow_change(ctx, job, before, review=old != policy)
     if existing is None:
@@ -64,10 +65,12 @@ def _accept(ctx: Context, command: c.PutJob, existing: Job | None) -> Policy:
     if isinstance(given, SavedOrInline) and given.query:
         query = find_query(ctx, given.query, "job.query")
         agent = agent or query.default_agent
-    policy = policy_of(given, agent or "default")
-    check_crons(policy, existing, legacy=command.legacy)
-    check_access(ctx, policy.agent, command.actor, "job.agent")
+    if given.timezone and not ctx.org.facts.settings.local_schedules:
+        raise Rejection("invalid", f"job.timezone: {NEEDS_LOCAL_SCHEDULES}", "job.timezone")
+    policy = policy_of(given, agent or "default", legacy=command.legacy)
     old = existing.policy if existing else None
+    check_crons(policy, old, floors.look_back_start(ctx.now), legacy=command.legacy)
+    check_access(ctx, policy.agent, command.actor, "job.agent")
     if old is None or (old.upstream, old.steps) != (policy.upstream, policy.steps):
         _check_links(ctx, given.id, policy)
     if existing and existing.owner != command.actor:
@@ -108,7 +111,7 @@ def resume(ctx: Context, command: c.ResumeJob) -> None:
         ctx.emit(e.JobResumed(job.id, command.actor, command.catch_up))
     if not command.catch_up:
         for full in (False, True):
-            floors.raise_to(ctx, job, full, ctx.now, "no_catch_up")
+            floors.raise_to(ctx, job, full, floors.reached(job, full, ctx.now), "no_catch_up")
         for run in ctx.org.runs_of(job.id):
             if run.unattended and run.record.status == "pending" and not before.live:
                 endings.cancel(ctx, run, command.actor)
@@ -151,7 +154,7 @@ def _follow_change(ctx: Context, job: Job, before: Liveness, *, review: bool = F
         never_succeeded = policy.missed == "once" and job.last_success_started_at is None
         if not before.been_live or policy.missed == "skip" or never_succeeded:
             for full in (False, True):
-                floors.look_back(ctx, job, full, new_expression=False)
+                floors.look_back(ctx, job, full)
     if review or job.live != before.live:
         for run in ctx.org.runs_of(job.id):
             # Reviewing one run can end another.
@@ -159,4 +162,4 @@ def _follow_change(ctx: Context, job: Job, before: Liveness, *, review: bool = F
                 admission.review(ctx, run)
     if job.been_ready and not before.been_ready and (policy.run_on_create or policy.back_runs):
         requests.start(ctx, job)
-    floors.put_on_calendar(ctx, job)
+    floors.put_on_agenda(ctx, job)

@@ -47,7 +47,8 @@ def succeeded(ctx: Context, job: Job, run: Run) -> None:
         _send(ctx, job, "recovery", record.run_id, f"{job.id} has recovered: a run succeeded")
     if job.late and record.trigger == "schedule" and record.scheduled_for:
         allowed = job.policy.late_after_seconds
-        if allowed is None or ctx.now - record.scheduled_for <= timedelta(seconds=allowed):
+        due_at = record.due_at or record.scheduled_for
+        if allowed is None or ctx.now - due_at <= timedelta(seconds=allowed):
             ctx.emit(e.BackOnTime(job.id))
 
 

@@ -13,6 +13,8 @@ from . import admission, elastic, notifications
 from .context import Context
 from .lookup import find_agent, find_query
 
+_REMOVE_ZONES = ": put each without its timezone first"
+
 
 def create(ctx: Context) -> None:
     ctx.emit(e.OrgCreated(ctx.id_prefix))
@@ -40,6 +42,9 @@ def delete(ctx: Context, command: c.DeleteOrg) -> None:
 def configure(ctx: Context, command: c.PutOrg) -> None:
     facts = ctx.org.facts
     changes = command.settings.model_dump(exclude_unset=True)
+    if facts.settings.local_schedules and changes.get("local_schedules") is False:
+        local = (job.id for job in ctx.org.jobs.values() if job.policy.zone)
+        _refuse_if_used("local_schedules", local, "settings.local_schedules", _REMOVE_ZONES)
     ctx.emit(e.OrgConfigured(structs.replace(facts.settings, **changes), command.actor))
     ctx.agenda.pending.changed = True
     if "large_run_seconds" in changes:
@@ -100,10 +105,10 @@ def delete_query(ctx: Context, command: c.DeleteQuery) -> None:
     ctx.emit(e.QueryDeleted(query_id, command.actor))
 
 
-def _refuse_if_used(what: str, job_ids: Iterable[str], field: str) -> None:
+def _refuse_if_used(what: str, job_ids: Iterable[str], field: str, cure: str = "") -> None:
     if some := list(islice(job_ids, 6)):
         named = ", ".join(some[:5]) + (" and more" if len(some) > 5 else "")
-        raise Rejection("conflict", f"{what} is used by {named}", field)
+        raise Rejection("conflict", f"{what} is used by {named}{cure}", field)
 
 
 def read_notification(ctx: Context, command: c.ReadNotification) -> None:

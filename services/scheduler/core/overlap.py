@@ -5,7 +5,7 @@ from datetime import datetime
 from ....events import events as e
 from ....events.definitions import Policy
 from ....events.records import SkipReason, Trigger
-from . import dates, inputs, notifications, runs
+from . import dates, floors, inputs, notifications, runs
 from .context import Context
 from .state import Backlog, Job, Run
 
@@ -39,6 +39,7 @@ def fire(
     policy = job.policy
     backlog = ctx.org.backlogs.get(job.id)
     given = inputs.latest(ctx.org, job)
+    reading = floors.reading_of(policy, occurrence) if policy.calendar else None
     skip: tuple[SkipReason, str | None] | None = None
     if job.validation_error is not None:
         skip = "invalid_definition", None
@@ -57,6 +58,8 @@ def fire(
             unattended=unattended,
             parent_run_id=parent_run_id,
             inputs=given,
+            due_at=_due_at(ctx, job, occurrence) if occurrence and policy.calendar else None,
+            reading=reading,
         )
     reason, run_id = skip
     # The run that does its work takes its inputs too, even if that leaves it with none.
@@ -65,12 +68,19 @@ def fire(
         passed_on = given or {}
     ctx.emit(
         e.OccurrenceSkipped(
-            job.id, reason, occurrence, None, run_id, full, parent_run_id, passed_on
+            job.id, reason, occurrence, None, run_id, full, parent_run_id, passed_on, reading
         )
     )
     if job.validation_error is not None and unattended:
         notifications.failed(ctx, job, None, f"invalid definition: {job.validation_error}")
     return run_id if reason == "coalesced" else None
+
+
+def _due_at(ctx: Context, job: Job, occurrence: datetime) -> datetime | None:
+    if not floors.has_jitter(job.policy):
+        return None
+    # A put can cut the delay short.
+    return min(ctx.now, floors.due_at(job.id, job.policy, occurrence))
 
 
 def _reason_to_skip(

@@ -1,18 +1,21 @@
 """Reduces a job's definition to what scheduling depends on."""
 
+from datetime import datetime
 from hashlib import blake2b
 from typing import Any
 
 from ....events import jobs as kinds
-from ....events.cron import MAX_LENGTH, CronError, parse
+from ....events.cron import MAX_LENGTH, CronError
 from ....events.definitions import Policy
 from ....events.files import is_dated
 from ....events.intake import Rejection
+from ....events.schedule import check_fires, schedule_of
 from ....events.sql import DATE_PLACEHOLDER, query_error, uses_dates
-from .state import Job, Org
+from ....events.zones import placed
+from .state import Org
 
 
-def policy_of(job: kinds.Job, agent: str) -> Policy:
+def policy_of(job: kinds.Job, agent: str, *, legacy: bool = False) -> Policy:
     time_slice: Any = None
     if job.time_slice:
         days, hours = job.time_slice.days, job.time_slice.hours
@@ -35,9 +38,10 @@ def policy_of(job: kinds.Job, agent: str) -> Policy:
         protocol=_protocol(job),
         time_slice=time_slice,
         back_runs=job.back_runs,
-        run_date=job.run_date,
-        run_date_end=job.run_date_end,
+        run_date=job.run_date and placed(job.run_date, job.timezone),
+        run_date_end=job.run_date_end and placed(job.run_date_end, job.timezone),
         run_on_create=job.kind == "quality" if job.run_on_create is None else job.run_on_create,
+        calendar=job.calendar_for(job.cron, getattr(job, "full_cron", ""), legacy=legacy),
         **_of_kind(job),
     )
 
@@ -115,15 +119,17 @@ def _protocol(job: kinds.Job) -> int:
     return 2 if is_new or any("${params." in text for text in _with_placeholders(job)) else 1
 
 
-def check_crons(policy: Policy, existing: Job | None, *, legacy: bool) -> None:
-    """An invalid expression is accepted with `legacy`, or if the job has that very one already."""
+def check_crons(policy: Policy, old: Policy | None, now: datetime, *, legacy: bool) -> None:
+    """One that never fires is accepted with `legacy`, or if the job has that very one already."""
     for name in ("cron", "full_cron"):
         text = getattr(policy, name)
-        unchanged = existing is not None and getattr(existing.policy, name) == text
-        if not text or unchanged or (legacy and len(text) <= MAX_LENGTH):
+        if not text or (legacy and len(text) <= MAX_LENGTH):
+            continue
+        kept = old is not None and getattr(old, name) == text
+        if old and kept and schedule_of(text, old.calendar) == schedule_of(text, policy.calendar):
             continue
         try:
-            parse(text)
+            check_fires(text, policy.calendar, now)
         except CronError as error:
             raise Rejection("invalid_cron", f"job.{name}: {error}", f"job.{name}") from None
 

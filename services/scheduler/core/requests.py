@@ -9,6 +9,7 @@ from ....events.fields import FieldError
 from ....events.intake import Rejection
 from ....events.jobs import MAX_BACK_RUNS, check_run_dates
 from ....events.times import INSTANT, format_time
+from ....events.zones import placed
 from . import dates, endings, floors, inputs, runs
 from .context import Context
 from .lookup import check_access, find_job
@@ -17,7 +18,9 @@ from .state import Job
 
 def run(ctx: Context, command: c.RunJob) -> None:
     job = find_job(ctx, command.job_id)
-    policy, start, end = job.policy, command.run_date, command.run_date_end
+    policy = job.policy
+    zone = command.timezone or policy.zone
+    start, end = (at and placed(at, zone) for at in (command.run_date, command.run_date_end))
     check_access(ctx, policy.agent, command.actor)
     is_rerun = command.rerun_of is not None
     try:
@@ -47,6 +50,7 @@ def run(ctx: Context, command: c.RunJob) -> None:
         rerun_of=command.rerun_of,
         params=command.params or None,
         inputs=given or None,
+        timezone=command.timezone,
     )
 
 
@@ -83,11 +87,12 @@ def backfill(ctx: Context, command: c.BackfillJob) -> None:
     _check_valid(job)
     if command.parallel > 1:
         _check_dates_can_overlap(ctx, job)
-    last = min(command.to, ctx.now)
-    upcoming = dates.anchors(job.policy).upcoming(command.start - INSTANT)
+    first = placed(command.start, job.policy.zone)
+    last = min(placed(command.to, job.policy.zone), ctx.now)
+    upcoming = dates.anchors(job.policy).upcoming(first - INSTANT)
     anchors = list(islice(takewhile(lambda each: each <= last, upcoming), MAX_BACK_RUNS + 1))
     if not anchors:
-        span = f"{format_time(command.start)} to {format_time(last.replace(microsecond=0))}"
+        span = f"{format_time(first)} to {format_time(last.replace(microsecond=0))}"
         raise Rejection("invalid", f"{job.id} has no occurrence from {span}", "from")
     backlog = ctx.org.backlogs.get(job.id)
     if len(anchors) + (backlog.backfills_pending if backlog else 0) > MAX_BACK_RUNS:

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 from msgspec import Raw, json
 
+from ....events.calendar_fields import CALENDAR_FIELDS
 from ....events.sql import uses_dates
 from . import stored
 from .agenda import Requirements
@@ -12,7 +13,7 @@ from .state import Job, Org, Run, Worker
 _USUAL = Requirements(renders=False, protocol=1)
 # A worker of protocol 1 rejects a definition with a field that it does not know, and the fields
 # for dates on most kinds. Only the scheduler needs any of these.
-_NOT_FOR_PROTOCOL_1 = ("needs", "after_all")
+_NOT_FOR_PROTOCOL_1 = (*CALENDAR_FIELDS, "needs", "after_all")
 _DATE_FIELDS = ("time_slice", "back_runs", "run_date", "run_date_end")
 KINDS_DATED_IN_PROTOCOL_1 = ("quality", "report", "task")
 
@@ -20,7 +21,7 @@ KINDS_DATED_IN_PROTOCOL_1 = ("quality", "report", "task")
 def of_run(org: Org, job: Job, run: Run) -> Requirements:
     policy, record = job.policy, run.record
     protocol = policy.protocol
-    if policy.kind == "task" and (record.params or run.inputs):
+    if record.timezone or (policy.kind == "task" and (record.params or run.inputs)):
         protocol = max(protocol, 2)
     elif policy.kind in ("dataset", "model"):
         has_slice = record.historical or record.run_date_end is not None

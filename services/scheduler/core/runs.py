@@ -35,7 +35,11 @@ def create(
     parallel: int = 1,
     params: dict[str, Any] | None = None,
     inputs: Inputs | None = None,
+    timezone: str | None = None,
+    due_at: datetime | None = None,
+    reading: datetime | None = None,
 ) -> str:
+    """`timezone` is given for a rerun. Any other run has its job's zone."""
     org, policy = ctx.org, job.policy
     run_id = _new_id(ctx)
     backfill_id = ctx.command_id if parallel > 1 else None
@@ -65,6 +69,9 @@ def create(
             backfill_id=backfill_id,
             params=params,
             inputs=inputs,
+            timezone=None if timezone == "UTC" else timezone or policy.zone,
+            due_at=due_at,
+            reading=reading,
         )
     )
     if ctx.command_id is not None:
@@ -114,6 +121,7 @@ def create_step(
             backfill_id=(of.command_id or of.run_id) if of.trigger == "backfill" else None,
             params=params,
             inputs=inputs,
+            timezone=of.timezone,
         )
     )
     return ctx.org.runs[run_id]
@@ -238,4 +246,5 @@ def late_at(ctx: Context, run: Run) -> datetime:
         return FOREVER
     if run.overdue or record.trigger != "schedule" or record.scheduled_for is None:
         return FOREVER
-    return record.scheduled_for + timedelta(seconds=job.policy.late_after_seconds)
+    due_at = record.due_at or record.scheduled_for
+    return due_at + timedelta(seconds=job.policy.late_after_seconds)

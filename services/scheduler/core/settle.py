@@ -69,7 +69,7 @@ def rebuild_agenda(ctx: Context) -> list[Fault]:
     org, agenda = ctx.org, ctx.agenda
     for job in org.jobs.values():
         try:
-            floors.put_on_calendar(ctx, job)
+            floors.put_on_agenda(ctx, job)
         except Exception as error:
             faults.append(Fault(error, org.id, job.id))
     for run in org.runs.values():

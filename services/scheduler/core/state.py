@@ -52,6 +52,8 @@ class Job(Struct, array_like=True, gc=False):
     after_all_succeeded: tuple[str, ...] = ()
     # The output of its last live success.
     last_output: dict[str, Any] | None = None
+    # What its clocks read at the last occurrence of `cron` and of `full_cron`. See floors.floor_of.
+    readings: tuple[datetime | None, datetime | None] | None = None
 
     @property
     def live(self) -> bool:

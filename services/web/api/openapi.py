@@ -7,11 +7,11 @@ from pydantic import TypeAdapter
 
 from ....events.commands import UserCommand
 from ....events.records import Result, RunStatus
+from ....events.schedule_words import CronPreview
 from ....events.schemas import InputSchemas
 from ....projections.run_logs import LogPage
 from ....projections.why import Explanation
 from ...simulator.forecast import Forecast
-from ..cron_words import CronPreview
 from ..listings import Page
 from ..problems import Refusal
 from ..tokens import Token

@@ -6,17 +6,19 @@ from typing import Annotated, Any
 import msgspec
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from ....events.fields import RunDate
+from ....events.calendar_fields import CalendarFields
+from ....events.calendars import BusinessDays
+from ....events.fields import Holidays, RunDate, Zone
 from ....events.intake import MAX_BYTES_WITH_STEPS
 from ....events.json_limits import MAX_DEPTH
 from ....events.records import Result
+from ....events.schedule_words import CronPreview, preview
 from ....projections import reads
 from ....projections.run_logs import LogPage, read_logs
 from ....projections.why import Explanation, explain
 from ...simulator.forecast import MAX_HOURS, Forecast
 from .. import commands
 from ..backend import Caller, Served, found
-from ..cron_words import CronPreview, preview
 from ..limits import read_body
 from ..listings import Page, public
 from ..problems import STATUS_OF, Problem
@@ -143,9 +145,16 @@ async def cron(
     expression: str,
     count: Annotated[int, Query(ge=1, le=100)] = 5,
     after: RunDate | None = None,
+    local: Zone | None = None,
+    business_days: BusinessDays | None = None,
+    holidays: Holidays | None = None,
 ) -> Json:
+    """`local` is the zone that the expression is in, as a job's `timezone` is."""
+    fields = CalendarFields(timezone=local, business_days=business_days, holidays=holidays)
     org = await backend.ask(reads.org, token.org)
-    return Json(preview(expression, org["timezone"] if org else "UTC", count, after))
+    return Json(
+        preview(expression, org["timezone"] if org else "UTC", count, after, fields.calendar_for())
+    )
 
 
 @_in_org.get("/forecast", summary="What will run, and what will wait", responses=answers(Forecast))

@@ -5,11 +5,11 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from ....events.schedule_words import preview
 from ....projections import reads
 from .. import commands
 from ..api.answers import Json
 from ..backend import Backend, Caller, Served, backend_of, found
-from ..cron_words import preview
 from ..problems import Problem
 from ..tokens import Token
 from . import job_form

@@ -9,8 +9,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from ....events.run_status import LABELS
+from ....events.schedule_words import cron_words
 from ..backend import backend_of
-from ..cron_words import cron_words
 from ..problems import Problem
 from ..sessions import csrf_of
 from .wording import FILTERS
