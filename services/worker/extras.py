@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-_MODULES = {"pdf": "typst", "s3": "boto3", "sftp": "asyncssh"}
+_MODULES = {"pdf": "typst", "s3": "boto3", "sftp": "asyncssh", "mysql": "pymysql"}
 
 
 def missing_extra(extra: str, purpose: str) -> str | None:

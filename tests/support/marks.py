@@ -9,12 +9,21 @@ SERVER_FIXTURES = {"servers", "postgres", "home"}
 
 def needs_server(item):
     """A test that this misses takes `@pytest.mark.server`."""
-    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
     return (
         not SERVER_FIXTURES.isdisjoint(item.fixturenames)
-        or any(isinstance(each, str) and "postgres" in each.split() for each in parameters)
+        or _has_parameter(item, "postgres")
+        or _needs_mariadb(item)
         or _starts_servers(item)
     )
+
+
+def _has_parameter(item, word):
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return any(isinstance(each, str) and word in each.split() for each in parameters)
+
+
+def _needs_mariadb(item):
+    return "mysql" in item.fixturenames or _has_parameter(item, "mysql")
 
 
 def _starts_servers(item):
@@ -40,7 +49,9 @@ def arrange(items):
         if starts and not shares:
             groups[item.nodeid] = [item]
         else:
-            name = f"{item.path.parent.name}/{item.path.name}"
+            # All that use MariaDB go to one process, so that it is started only once.
+            file = f"{item.path.parent.name}/{item.path.name}"
+            name = "mariadb" if _needs_mariadb(item) else file
             item.add_marker(pytest.mark.xdist_group(name))
             groups.setdefault(name, []).append(item)
     slowest_first = sorted(groups.values(), key=lambda group: -max(map(_slowness, group)))

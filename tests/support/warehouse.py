@@ -16,9 +16,11 @@ from ontick.services.worker.execution import Execution, RunFailed
 
 # A Wednesday.
 NOW = datetime(2026, 3, 18, 9, 30, tzinfo=UTC)
+DIALECTS = {"duckdb": "duckdb", "postgresql": "postgres", "mariadb": "mysql"}
 ENDLESS = {
     "duckdb": "select count(*) as n from range(10000000000000) t(i) where hash(i) = 1",
     "postgres": "select 1 as n from pg_sleep(600)",
+    "mysql": "select sleep(600) as n",
 }
 
 
@@ -49,7 +51,7 @@ class Warehouse:
 
     def __init__(self, url, **others):
         self.url = url
-        self.dialect = "duckdb" if url.startswith("duckdb") else "postgres"
+        self.dialect = DIALECTS[url.partition(":")[0]]
         self.settings = settings_for(default=url, **others)
 
     @contextmanager

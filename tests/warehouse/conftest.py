@@ -1,3 +1,4 @@
+import secrets
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from urllib.parse import urlsplit
@@ -5,6 +6,7 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
+from support.mariadb import mariadb
 from support.stack import new_database
 from support.warehouse import Warehouse
 
@@ -27,15 +29,25 @@ def shared_databases(servers):
         yield one, two
 
 
+@pytest.fixture(scope="session")
+def mariadb_url():
+    with mariadb() as url:
+        yield url
+
+
 @pytest.fixture
 def new_url(request, tmp_path):
-    """Gives the URL of an empty database of either dialect."""
+    """Gives the URL of an empty database of any dialect."""
     made = []
 
     def make(dialect):
         made.append(dialect)
         if dialect == "duckdb":
             return f"duckdb:///{tmp_path}/file{len(made)}.duckdb"
+        if dialect == "mysql":
+            server, name = request.getfixturevalue("mariadb_url"), f"d{secrets.token_hex(4)}"
+            Warehouse(f"{server}?ssl-mode=DISABLED").do(f"create database {name} charset utf8mb4")
+            return f"{server}/{name}?ssl-mode=DISABLED"
         url = request.getfixturevalue("shared_databases")[made.count(dialect) - 1]
         with psycopg.connect(url, autocommit=True) as connection:
             for (schema,) in connection.execute(
@@ -64,7 +76,12 @@ def db(request, new_url):
     return Warehouse(new_url(request.param))
 
 
-@pytest.fixture(params=["duckdb", "postgres"])
+@pytest.fixture
+def mysql(new_url):
+    return Warehouse(new_url("mysql"))
+
+
+@pytest.fixture(params=["duckdb", "postgres", "mysql"])
 def source(request, new_url):
     """Each database that can be read."""
     return Warehouse(new_url(request.param))

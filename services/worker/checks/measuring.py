@@ -78,7 +78,8 @@ class CheckedResult:
         text = self.database.as_text
         numbers = map(self.database.as_integer, measure[:2])
         values = (f"left({text(part)}, {MAX_SHOWN_CHARACTERS})" for part in measure[2:4])
-        return f"SELECT {index}, {', '.join([*numbers, *values])} FROM {measure.rows}"
+        parts = (f"{part} AS ontick_{n}" for n, part in enumerate([*numbers, *values]))
+        return f"SELECT {index}, {', '.join(parts)} FROM {measure.rows}"
 
 
 def profile(column: Column, reading: Reading) -> ColumnProfile:

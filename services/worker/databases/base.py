@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 BATCH_ROWS = 2000
 LEFT_OPEN = "The SQL began a transaction and did not commit it, so it was rolled back"
 NEEDS_NO_TRANSACTION = "To run each statement on its own, set transaction: false on a query job."
+_ONLY_READ = "Such a connection is for queries, reports, checks, datagroups and a load's source"
 # A longer number would be written out in full, and no column holds one.
 _MAX_EXPONENT = 1000
 
@@ -54,11 +55,13 @@ class Database(ABC):
 
     @property
     def tables(self) -> "TableStore":
-        raise RunFailed(f"ontick can read from {self.product}, but cannot keep a table there")
+        raise RunFailed(f"ontick cannot keep a table in {self.product}. {_ONLY_READ}")
 
     @property
     def copier(self) -> "Copier":
-        raise RunFailed(f"{self.product} can be neither end of an archive, nor a load's target")
+        raise RunFailed(
+            f"{self.product} can be neither end of an archive, nor a load's target. {_ONLY_READ}"
+        )
 
     @property
     def copy_source(self) -> "CopySource":

@@ -14,7 +14,13 @@ from .statement_log import log_statements
 # The adapter for each start of a URL: a package here. Its `connect` gives a Database, and its
 # `connect_driver` gives handlers the driver's own connection. One whose database is a file also
 # has `lend`, which leaves the file to a command or to dbt.
-ADAPTERS = {"duckdb:///": "duck", "postgresql://": "postgres", "postgres://": "postgres"}
+ADAPTERS = {
+    "duckdb:///": "duck",
+    "postgresql://": "postgres",
+    "postgres://": "postgres",
+    "mysql://": "mysql",
+    "mariadb://": "mysql",
+}
 
 
 def job_query(execution: Execution[SavedOrInline]) -> tuple[str, str]:
@@ -49,5 +55,6 @@ def adapter_for(org: str, name: str, connection: Connection | None) -> ModuleTyp
         if url.startswith(start):
             return import_module(f".{package}", __package__)
     raise RunFailed(
-        f"The url of the connection {name!r} must be duckdb:///FILE or postgresql://HOST/DATABASE"
+        f"The url of the connection {name!r} must be duckdb:///FILE, postgresql://HOST/DATABASE"
+        " or mysql://HOST/DATABASE"
     )
