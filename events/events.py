@@ -425,6 +425,8 @@ class RunEnded(Event, frozen=True, tag="run.ended"):
     output: dict[str, Any] | None = None
     # Given only for the step whose failure its pipeline will report.
     log_tail: str | None = None
+    # The digest of a report's result, if it has `send_if: changed`.
+    fingerprint: str | None = None
 
 
 # The events that make a new run-status record of an existing run.

@@ -276,6 +276,10 @@ class ReportJob(SavedOrInline):
     subject: Annotated[str, Field(max_length=1000)] | None = None
     chart: Chart | None = None
     limit: Annotated[Whole, Field(gt=0, le=10**9)] | None = 5000
+    send_if: Literal["always", "rows", "no_rows", "changed"] = "always"
+    # For an email: how many of the first rows its body shows, and whether the file goes with it.
+    body_rows: Annotated[Whole, Field(ge=0, le=100)] = 0
+    attach: bool = True
 
     @property
     def renders(self) -> bool:

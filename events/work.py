@@ -80,6 +80,8 @@ class Update(Struct, omit_defaults=True, gc=False):
     log_tail: str | None = None
     # For a dbt job, whether it succeeded or failed.
     dbt_results: tuple[DbtResult, ...] = ()
+    # For a report with `send_if: changed`, sent or not: a digest of its result.
+    fingerprint: Annotated[str, Meta(pattern=r"^[ -~]{1,128}\Z")] | None = None
 
 
 class Report(WorkerMessage, tag="worker.report", kw_only=True):
@@ -91,6 +93,13 @@ class Report(WorkerMessage, tag="worker.report", kw_only=True):
 
 class Leave(WorkerMessage, tag="worker.leave", kw_only=True):
     """The worker is gone: like being lost, without the wait."""
+
+
+class DeliveredResult(Struct, frozen=True, gc=False):
+    """What a report with `send_if: changed` compares its result with."""
+
+    run_id: str
+    fingerprint: str
 
 
 class Assignment(Struct, omit_defaults=True, kw_only=True, gc=False):
@@ -116,6 +125,7 @@ class Assignment(Struct, omit_defaults=True, kw_only=True, gc=False):
     last_success_started_at: datetime | None = None
     # A quality job's row counts on the nearest earlier run dates, oldest first.
     earlier_row_counts: tuple[tuple[datetime, int], ...] = ()
+    last_delivered: DeliveredResult | None = None
     # The org's zone, for a report's display.
     timezone: str = "UTC"
     # The run's own parameters, to lay over the job's.

@@ -4,11 +4,13 @@ from collections import deque
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Raw, json
 
 from ...events.work import PROTOCOL, Attempt, Update
+
+_Delivery = Literal["queued", "streamed", "withheld"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +65,8 @@ class VirtualWorker:
     def begin(self, work: Work, behaviour: Behaviour, started_at: datetime) -> None:
         work.status, work.behaviour = "running", behaviour
         seconds = 0 if behaviour.no_file else behaviour.seconds
-        if behaviour.delivery_seconds and behaviour.error is None and _streams(work):
+        is_delivered = behaviour.delivery_seconds and behaviour.error is None
+        if is_delivered and _delivery(work, behaviour) == "streamed":
             seconds += behaviour.delivery_seconds
         work.due = after(started_at, seconds)
 
@@ -78,10 +81,10 @@ class VirtualWorker:
                 return [self._end(work, Update(*attempt, "no_file"))]
             if behaviour.error is not None:
                 return [self._end(work, Update(*attempt, "failed", error=behaviour.error))]
-            if _streams(work) is not False:
-                done = Update(
-                    *attempt, "succeeded", rows, value=behaviour.value, output=behaviour.output
-                )
+            if (delivery := _delivery(work, behaviour)) != "queued":
+                note = "Not sent, by the job's send_if." if delivery == "withheld" else None
+                value, output = behaviour.value, behaviour.output
+                done = Update(*attempt, "succeeded", rows, note, value=value, output=output)
                 return [self._end(work, done)]
             updates.append(Update(*attempt, "delivery_queued", rows))
             self.queue_delivery(work)
@@ -129,12 +132,17 @@ def after(at: datetime, seconds: float) -> datetime:
     return at + timedelta(milliseconds=round(seconds * 1000))
 
 
-def _streams(work: Work) -> bool | None:
-    """Whether it is an unlimited report, which is delivered as it executes. None: not a report."""
-    return _is_unlimited_report(bytes(work.definition))
+def _delivery(work: Work, behaviour: Behaviour) -> _Delivery | None:
+    """What becomes of a report's file. It is None for the other kinds."""
+    return _delivery_of(bytes(work.definition), behaviour.row_count)
 
 
 @lru_cache(maxsize=4096)
-def _is_unlimited_report(definition: bytes) -> bool | None:
+def _delivery_of(definition: bytes, row_count: int | None) -> _Delivery | None:
     job = json.decode(definition)
-    return job.get("limit", 1) is None if job["kind"] == "report" else None
+    if job["kind"] != "report":
+        return None
+    send_if = job.get("send_if")
+    if row_count is not None and send_if == ("no_rows" if row_count else "rows"):
+        return "withheld"
+    return "streamed" if job.get("limit", 1) is None and send_if != "changed" else "queued"

@@ -123,5 +123,6 @@ class Outcome:
     value: str | None = None
     quality: QualityReport | None = None
     delivery: PendingDelivery | None = None
+    fingerprint: str | None = None
     output: dict[str, Any] | None = None
     dbt_results: tuple[DbtResult, ...] = ()

@@ -175,6 +175,7 @@ def _findings(outcome: Outcome) -> dict[str, Any]:
         "quality": outcome.quality,
         "output": outcome.output,
         "dbt_results": outcome.dbt_results,
+        "fingerprint": outcome.fingerprint,
     }
 
 

@@ -62,6 +62,12 @@ async def test_stages_slots_and_failures(stack):
                 await reaches("bad-sql", "failed"),
                 await reaches("refused", "failed"),
             )
+
+            await start("once", "folder", send_if="changed", format="json")
+            sent = await reaches("once", "succeeded")
+            await send("job.run", job_id="once")
+            await until(lambda: seen["once"][-1].run_id != sent.run_id)
+            unsent = await reaches("once", "succeeded")
             watching.cancel()
 
     assert stages("streamed") == ["running", "succeeded"]
@@ -71,4 +77,6 @@ async def test_stages_slots_and_failures(stack):
     assert (drawn.row_count, drawn.note[:27]) == (2, "Cut short at the limit of 2")
     assert (bad_sql.error_code, refused.error_code) == ("execution", "delivery")
     assert refused.error == "Delivery to hook failed: the webhook answered 403 Forbidden"
-    assert sorted(path.suffix for path in (stack.dir / "out").iterdir()) == [".csv", ".pdf"]
+    assert unsent.note.startswith(f"Not sent: the result is the same as run {sent.run_id} ")
+    suffixes = sorted(path.suffix for path in (stack.dir / "out").iterdir())
+    assert suffixes == [".csv", ".json", ".pdf"]

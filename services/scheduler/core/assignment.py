@@ -115,6 +115,7 @@ def _assignment(ctx: Context, run: Run, job: Job, worker: Worker) -> Assignment:
         historical=record.historical,
         cutoff=record.cutoff,
         timezone=facts.settings.timezone,
+        last_delivered=job.last_delivered,
         params=record.params,
         run_timezone=record.timezone,
         inputs=run.inputs or None,

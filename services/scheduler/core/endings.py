@@ -23,6 +23,7 @@ def succeed(
     note: str | None = None,
     value: str | None = None,
     output: dict[str, Any] | None = None,
+    fingerprint: str | None = None,
 ) -> None:
     job, record = ctx.org.job_of(run), run.record
     covers = job is not None and overlap.covers(job.policy, run, full=False)
@@ -32,9 +33,10 @@ def succeed(
             floors.note_covered(ctx, job, True, record.started_at, record.run_id)
     # The event would raise the floors to the run's start, past an occurrence that jitter holds.
     raises = covers and job is not None and not floors.has_jitter(job.policy)
-    runs.end(
-        ctx, run, e.RunEnded(record.run_id, "succeeded", raises, row_count, note, output=output)
+    ended = e.RunEnded(
+        record.run_id, "succeeded", raises, row_count, note, output=output, fingerprint=fingerprint
     )
+    runs.end(ctx, run, ended)
     if job is None:
         return
     if covers:

@@ -7,6 +7,7 @@ from typing import Any
 from ....events import events as e
 from ....events.records import RunStatus
 from ....events.run_status import advance, begin
+from ....events.work import DeliveredResult
 from .state import TABLE_KINDS, Job, Org, Run, rank
 
 WINDOWS_KEPT = 400
@@ -131,6 +132,7 @@ def _retried(org: Org, event: e.RunRetried, at: datetime) -> RunStatus:
     run = org.runs[event.run_id]
     run.in_doubt |= event.in_doubt
     run.file_wait = None
+    _note_delivery(org, run, event)
     return _back_to_pending(org, run, event, at)
 
 
@@ -163,6 +165,7 @@ def _ended(org: Org, event: e.RunEnded, at: datetime) -> RunStatus:
     org.metered_runs -= run.metered
     if not run.orphan:
         _leave_backlog(org, run)
+        _note_delivery(org, run, event)
     advance(record, event, at)
     if event.status == "succeeded" and not run.orphan:
         _note_success(org.jobs[record.job_id], run, event.covers)
@@ -225,6 +228,22 @@ def _note_success(job: Job, run: Run, covers: bool) -> None:
             raise_floor(job, record.started_at, full=True)
     if run.window:
         job.windows = (*job.windows, (run.window, record.run_id))[-WINDOWS_KEPT:]
+
+
+def _note_delivery(org: Org, run: Run, event: e.RunRetried | e.RunEnded) -> None:
+    """Call it as an attempt ends, while the run still has the status that it had reached."""
+    record = run.record
+    if record.kind != "report":
+        return
+    job, was_delivering = org.jobs[record.job_id], record.status == "delivering"
+    if isinstance(event, e.RunEnded) and event.status == "succeeded":
+        if event.fingerprint is None:
+            job.last_delivered = None
+        elif was_delivering:
+            job.last_delivered = DeliveredResult(record.run_id, event.fingerprint)
+    elif was_delivering and event.error_code != "delivery":
+        # It was broken off, so the recipients may have either result.
+        job.last_delivered = None
 
 
 def _unmeter(org: Org, run: Run) -> None:

@@ -113,7 +113,8 @@ def _protocol(job: kinds.Job) -> int:
                 for rule in job.rules
             )
         case kinds.ReportJob():
-            is_new = DATE_PLACEHOLDER.search(job.subject or "") is not None
+            has_new_fields = {"send_if", "body_rows", "attach"} & job.model_fields_set
+            is_new = bool(has_new_fields or DATE_PLACEHOLDER.search(job.subject or ""))
         case _:
             is_new = "transaction" in job.model_fields_set or _uses_dates(job)
     return 2 if is_new or any("${params." in text for text in _with_placeholders(job)) else 1

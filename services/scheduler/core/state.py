@@ -13,7 +13,7 @@ from msgspec import Raw, Struct, field
 
 from ....events.definitions import AgentSpec, OrgSettings, Policy, SavedQuery
 from ....events.records import RejectionCode, RunStatus
-from ....events.work import Inputs
+from ....events.work import DeliveredResult, Inputs
 
 # Backfill and initial runs take turns to join the line, so that they do not flood it.
 SERIAL = ("backfill", "initial")
@@ -54,6 +54,8 @@ class Job(Struct, array_like=True, gc=False):
     last_output: dict[str, Any] | None = None
     # What its clocks read at the last occurrence of `cron` and of `full_cron`. See floors.floor_of.
     readings: tuple[datetime | None, datetime | None] | None = None
+    # None if no delivery was compared, or if it is not known whether the last one arrived.
+    last_delivered: DeliveredResult | None = None
 
     @property
     def live(self) -> bool:

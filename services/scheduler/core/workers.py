@@ -205,7 +205,7 @@ def _update(ctx: Context, load: WorkerLoad, update: Update) -> None:
         endings.fail(ctx, run, error, "execution")
     elif status == "succeeded":
         value = update.value and clip(update.value)
-        endings.succeed(ctx, run, update.row_count, note, value, update.output)
+        endings.succeed(ctx, run, update.row_count, note, value, update.output, update.fingerprint)
     elif status == "failed":
         error = clip(update.error or "Failed, with no reason given")
         endings.fail(

@@ -33,6 +33,9 @@ class Message:
     file: FileName
     # What a webhook is told about the run.
     facts: dict[str, str]
+    # For an email: the text again as HTML, and whether the file goes with it.
+    html: str | None = None
+    attach: bool = True
 
 
 class FileDestination(ABC):

@@ -1,4 +1,4 @@
-"""Email, with the report attached."""
+"""Email, with the report attached or its first rows in the body."""
 
 import re
 from collections.abc import Sequence
@@ -37,15 +37,18 @@ class Mail(MessageDestination):
             text=message.text,
             at=message.at,
         )
-        media_type, _, charset = message.file.media_type.partition("; charset=")
-        maintype, subtype = media_type.split("/")
-        email.add_attachment(
-            content,
-            maintype=maintype,
-            subtype=subtype,
-            filename=message.file.final,
-            params={"charset": charset} if charset else {},
-        )
+        if message.html:
+            email.add_alternative(message.html, subtype="html", cte="quoted-printable")
+        if message.attach:
+            media_type, _, charset = message.file.media_type.partition("; charset=")
+            maintype, subtype = media_type.split("/")
+            email.add_attachment(
+                content,
+                maintype=maintype,
+                subtype=subtype,
+                filename=message.file.final,
+                params={"charset": charset} if charset else {},
+            )
         failures = await mail.send(self._smtp, self._base_dir, email, self._waiting)
         earlier = {to: why for to, why in self._failures.items() if to not in self._waiting}
         self._failures = earlier | failures

@@ -50,6 +50,12 @@ class ReportSender:
                 f"a report with no limit is streamed, which {destination.scheme} cannot take: "
                 "set a limit, or use a file, sftp or s3 destination"
             )
+        if not (job.attach or self.is_email):
+            raise self._failure(f"attach: false is only for email, not {destination.scheme}")
+
+    @property
+    def is_email(self) -> bool:
+        return self._destination.scheme == "mailto"
 
     @property
     def stores_files(self) -> bool:

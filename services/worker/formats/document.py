@@ -28,7 +28,10 @@ class Rows:
         self.cut_short = False
         # The indexes of the columns whose text is JSON.
         self.json_columns = json_columns
-        self._batches, self._when_read = batches, when_read
+        self._batches = batches
+        # These are called with each batch that is within the limit, and after the last one.
+        self.on_batch: list[Callable[[Sequence[Row]], object]] = []
+        self.on_end = [when_read]
 
     def __iter__(self) -> Iterator[Sequence[Row]]:
         for batch in self._batches:
@@ -36,10 +39,13 @@ class Rows:
                 batch, self.cut_short = batch[: self.limit - self.count], True
             self.count += len(batch)
             if batch:
+                for observe in self.on_batch:
+                    observe(batch)
                 yield batch
             if self.cut_short:
                 break
-        self._when_read()
+        for finish in self.on_end:
+            finish()
 
 
 @dataclass

@@ -2,9 +2,10 @@
 
 import hashlib
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, time
 from tempfile import TemporaryFile
 from typing import IO
@@ -20,7 +21,10 @@ from ..destinations.sender import ReportSender
 from ..execution import Execution, Outcome, RunFailed
 from ..extras import missing_extra
 from ..formats import MEDIA_TYPES, Document, Rows
+from ..formats.document import Row
+from ..formats.excerpt import excerpt
 from ..parameters import parameter, parameter_text
+from ..send_if import NotSent, SendCondition
 
 BATCH_ROWS = 2000
 _PLAIN = ("csv", "json")
@@ -45,34 +49,58 @@ def execute(execution: Execution[ReportJob]) -> Outcome:
     if job.renders and (message := missing_extra("pdf", job.format.upper())):
         raise RunFailed(message)
     sender = ReportSender(execution)
-    if job.limit is None:
-        return _stream(execution, sender)
-    settings = execution.settings
+    condition = SendCondition(execution)
+    # Whether a result has changed is known only at its end, so it cannot be sent as it is read.
+    make = _stream if job.limit is None and job.send_if != "changed" else _write
+    try:
+        outcome = make(execution, sender, condition)
+    except NotSent as unsent:
+        outcome = Outcome(unsent.row_count, str(unsent))
+    return replace(outcome, fingerprint=condition.fingerprint)
+
+
+def _write(
+    execution: Execution[ReportJob], sender: ReportSender, condition: SendCondition
+) -> Outcome:
+    job, settings = execution.job, execution.settings
+    first_rows: list[Row] = []
     fonts_dir = settings.fonts_dir and settings.base_dir / settings.fonts_dir.expanduser()
     with ExitStack() as unless_made:
         try:
             file = unless_made.enter_context(TemporaryFile())
-            with _query(execution) as rows:
+            with _query(execution, condition) as rows:
+                rows.on_batch.append(
+                    lambda batch: first_rows.extend(batch[: job.body_rows - len(first_rows)])
+                )
                 document = _document(execution, rows)
-                formats.write(job.format, document, file, execution.stop, fonts_dir)
+                if job.attach:
+                    formats.write(job.format, document, file, execution.stop, fonts_dir)
+                else:
+                    deque(rows, maxlen=0)
         except OSError as error:
             raise RunFailed(f"The report could not be written on the worker: {error}") from None
         # CSV and JSON have no room for a note that rows were left out, and a file destination
         # sends no message that could carry one, so the name of the file says it.
         marked = rows.cut_short and job.format in _PLAIN and sender.stores_files
         name = _file_name(execution, f"_first-{rows.count}" if marked else "")
-        delivery = _ReportFile(sender, _message(execution, document, name), file)
+        message = _message(execution, document, name)
+        if first_rows and sender.is_email:
+            text, html = excerpt(document, first_rows)
+            message = replace(message, text=text, html=html)
+        delivery = _ReportFile(sender, message, file)
         unless_made.pop_all()
     return Outcome(rows.count, _note(job, sender, document.notes), delivery=delivery)
 
 
-def _stream(execution: Execution[ReportJob], sender: ReportSender) -> Outcome:
+def _stream(
+    execution: Execution[ReportJob], sender: ReportSender, condition: SendCondition
+) -> Outcome:
     count = 0
 
     @contextmanager
     def chunks() -> Iterator[Iterator[bytes]]:
         nonlocal count
-        with _query(execution) as rows:
+        with _query(execution, condition) as rows:
             yield formats.encode(execution.job.format, rows)
         count = rows.count
 
@@ -81,7 +109,7 @@ def _stream(execution: Execution[ReportJob], sender: ReportSender) -> Outcome:
 
 
 @contextmanager
-def _query(execution: Execution[ReportJob]) -> Iterator[Rows]:
+def _query(execution: Execution[ReportJob], condition: SendCondition) -> Iterator[Rows]:
     job = execution.job
     sql, connection = job_query(execution)
     # One row past the limit tells a result that was cut short from one that just fits.
@@ -91,14 +119,16 @@ def _query(execution: Execution[ReportJob]) -> Iterator[Rows]:
         result = session.enter_context(database.stream(database.bound(sql, execution), batch_rows))
         if not result.columns:
             raise RunFailed("The SQL returns no columns: a report needs a query")
-        yield Rows(
+        rows = Rows(
             [column.name for column in result.columns],
-            result.batches,
+            condition.check_start(result.batches),
             job.limit,
             json_columns={i for i, column in enumerate(result.columns) if column.family == "json"},
             # The connection is closed before the report is rendered, which can take long.
             when_read=session.close,
         )
+        condition.watch(rows)
+        yield rows
 
 
 def _document(execution: Execution[ReportJob], rows: Rows) -> Document:
@@ -168,12 +198,17 @@ def _message(execution: Execution[ReportJob], document: Document, name: FileName
         text="\n".join([document.title, document.byline, *document.notes]),
         file=name,
         facts=facts,
+        attach=job.attach,
     )
 
 
 def _note(job: ReportJob, sender: ReportSender, notes: list[str]) -> str | None:
     unused = []
-    if job.chart and job.format in _PLAIN:
+    if job.body_rows and not sender.is_email:
+        unused.append(f"`body_rows` was not used: {job.destination} is not email.")
+    if job.chart and not job.attach:
+        unused.append("The chart was not drawn: no file is attached.")
+    elif job.chart and job.format in _PLAIN:
         unused.append(f"The chart was not drawn: {job.format} cannot hold one.")
     if job.to and not sender.has_recipients:
         unused.append(f"`to` was not used: {job.destination} takes no recipients.")
