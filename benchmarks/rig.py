@@ -1,8 +1,9 @@
 """What the scheduler's benchmarks share: fresh servers, a stack on them, and loading jobs."""
 
+import os
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import psutil
 
 from ontick.infra.local.broker import Kafka
 from ontick.infra.local.database import Postgres
-from support.stack import Stack, running, until
+from support.stack import Servers, Stack, delete_topics, new_database, running, until
 
 
 class Row(NamedTuple):
@@ -30,13 +31,28 @@ def fresh_postgres():
 
 
 @contextmanager
-def fresh_stack():
-    """With the product's default settings."""
+def fresh_servers():
     with (
         tempfile.TemporaryDirectory(prefix="ontick-bench-") as folder,
         running(Kafka(Path(folder, "kafka")), Postgres(Path(folder, "postgres"))) as servers,
     ):
-        stack = Stack(servers[0].address, servers[1].url, Path(folder, "stack"))
+        yield Servers(servers[0].address, servers[1].url)
+
+
+def any_servers():
+    """Those that ONTICK_TEST_STACK names, if it is set. Their CPU time is then not counted."""
+    shared = os.environ.get("ONTICK_TEST_STACK")
+    return nullcontext(Servers.from_env_file(shared)) if shared else fresh_servers()
+
+
+@contextmanager
+def stack_on(servers):
+    """With the product's default settings, and topics and a database of its own."""
+    with (
+        tempfile.TemporaryDirectory(prefix="ontick-bench-") as folder,
+        new_database(servers.database_url) as url,
+    ):
+        stack = Stack(servers.kafka, url, folder)
         del stack.env["ONTICK_PARTITIONS"]
         try:
             yield stack
@@ -45,6 +61,13 @@ def fresh_stack():
             raise
         finally:
             stack.close()
+            delete_topics(servers.kafka, stack.prefix)
+
+
+@contextmanager
+def fresh_stack():
+    with fresh_servers() as servers, stack_on(servers) as stack:
+        yield stack
 
 
 def put(job_id, cron, org="default", handler="noop"):
@@ -73,8 +96,11 @@ async def until_count(stack, view, wanted, interval=0.25):
 
 def cpu_seconds(pid):
     """Of a process and its children, living or ended."""
-    root = psutil.Process(pid)
-    return sum(sum(each.cpu_times()[:4]) for each in [root, *root.children(recursive=True)])
+    root, seconds = psutil.Process(pid), 0
+    for each in [root, *root.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            seconds += sum(each.cpu_times()[:4])
+    return seconds
 
 
 def cpu_by_role():
@@ -85,7 +111,10 @@ def cpu_by_role():
         known = ("scheduler", "projector", "worker", "kafka.Kafka", "-D", "other")
         role = next(word for word in known if word in words)
         role = {"kafka.Kafka": "kafka", "-D": "postgres"}.get(role, role)
-        roles[role] = roles.get(role, 0) + cpu_seconds(child.pid)
+        own = sum(child.cpu_times()[:2]) if role == "worker" else cpu_seconds(child.pid)
+        roles[role] = roles.get(role, 0) + own
+        if role == "worker":
+            roles["handlers"] = roles.get("handlers", 0) + cpu_seconds(child.pid) - own
     return roles
 
 

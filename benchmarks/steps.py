@@ -14,13 +14,10 @@ from ontick.events.work import PROTOCOL, Join, Report, Update
 from ontick.services.scheduler.core.output import Output
 from ontick.services.scheduler.core.partition import Partition
 
+from .peers.programs.shapes import deep, wide
+
 COMPLETIONS = 10_000
-SHAPES = {
-    "a chain": lambda names: [[]] + [[name] for name in names[:-1]],
-    "one step, the rest side by side, then one": lambda names: (
-        [[]] + [names[:1]] * (len(names) - 2) + [names[1:-1]]
-    ),
-}
+SHAPES = {"a chain": deep, "one step, the rest side by side, then one": wide}
 
 
 def measure(size, shape):
@@ -36,7 +33,7 @@ def measure(size, shape):
 
     handle(Join(**worker, agent="default", slots=10, protocol=PROTOCOL))
     names = [f"step-{number}" for number in range(size)]
-    for name, needs in zip(names, SHAPES[shape](names), strict=True):
+    for name, needs in SHAPES[shape](names).items():
         job = {"id": name, "kind": "task", "handler": "noop", "needs": needs}
         handle({"type": "job.put", "job": job})
     handle({"type": "job.put", "job": {"id": "all", "kind": "pipeline", "steps": names}})

@@ -16,6 +16,7 @@ SUCCEEDED = "select count(*) from ontick.runs where status = 'succeeded'"
 PROJECTED = "select sum(next_offset) from ontick_data.progress"
 # Idle time between the last job being stored and the minute.
 SETTLE_SECONDS = 5
+STALL_SECONDS = 60
 HANDLERS = """
 import ontick
 
@@ -43,41 +44,57 @@ async def measure(n, orgs=1, slots=None, handler="noop"):
         imports = [] if handler == "noop" else ["--import", "idle"]
         stack.worker("--slots", slots, *imports, *(f"--org={name}" for name in names))
         await rig.until_count(stack, "workers", orgs)
-        due = math.ceil((time.time() + SETTLE_SECONDS + 3 + n / 4000) / 60) * 60
-        cron = datetime.fromtimestamp(due, UTC).strftime("%M %H * * *")
+        due, cron = coming_minute(n)
         async with stack.client() as client:
             jobs = (rig.put(f"job-{each}", cron, names[each % orgs], handler) for each in range(n))
             await rig.send_all(client, jobs)
         await rig.until_count(stack, "jobs", n)
-        if time.time() > due - 1:
-            raise RuntimeError("storing the jobs ran into their minute: is the machine busy?")
-        connection = await asyncpg.connect(stack.database_url)
-        await asyncio.sleep(due - time.time() - 0.2)
-        before = rig.cpu_by_role()
-        psutil.cpu_times_percent()
-        seconds = await _finish(connection, n, due) - due
-        stolen = psutil.cpu_times_percent().steal / 100
-        costs = {
-            role: (spent - before[role]) / n * 1e6 for role, spent in rig.cpu_by_role().items()
-        }
-        await connection.close()
+        burst = await time_burst(stack, n, due=due)
         await asyncio.sleep(1)
         (row,) = await stack.sql("select count(*), count(distinct job_id) from ontick.runs")
         if tuple(row) != (n, n):
             raise RuntimeError(f"{row[0]:,} runs of {row[1]:,} jobs, not {n:,}")
-        return Burst(seconds, costs, stolen)
+        return burst
 
 
-async def _finish(connection, n, due):
+def coming_minute(n):
+    """The first that leaves time to store n jobs, with a cron that names it."""
+    due = math.ceil((time.time() + SETTLE_SECONDS + 3 + n / 4000) / 60) * 60
+    return due, datetime.fromtimestamp(due, UTC).strftime("%M %H * * *")
+
+
+async def time_burst(stack, n, *, due=None, send=None):
+    """Until n more runs have succeeded: from the time `due`, or else from calling `send`."""
+    connection = await asyncpg.connect(stack.database_url)
+    wanted = n + await connection.fetchval(SUCCEEDED)
+    if due:
+        if time.time() > due - 1:
+            raise RuntimeError("storing the jobs ran into their minute: is the machine busy?")
+        await asyncio.sleep(due - time.time() - 0.2)
+    before = rig.cpu_by_role()
+    psutil.cpu_times_percent()
+    began = due or time.time()
+    if send:
+        await send()
+    seconds = await _finish(connection, wanted, began) - began
+    stolen = psutil.cpu_times_percent().steal / 100
+    costs = {role: (spent - before[role]) / n * 1e6 for role, spent in rig.cpu_by_role().items()}
+    await connection.close()
+    return Burst(seconds, costs, stolen)
+
+
+async def _finish(connection, n, began):
     """When a query first saw them all. Counting costs CPU, so it is done only after a write."""
-    done, counted_at = 0, None
-    while time.time() < due + 60 + n / 100:
+    done, counted_at, moved = 0, None, began
+    while time.time() < moved + STALL_SECONDS:
         await asyncio.sleep(0.02)
         if (projected := await connection.fetchval(PROJECTED)) != counted_at:
-            done, counted_at = await connection.fetchval(SUCCEEDED), projected
+            before, done, counted_at = done, await connection.fetchval(SUCCEEDED), projected
+            moved = time.time() if done > before else moved
             if done >= n:
                 return time.time()
-    raise RuntimeError(f"only {done:,} of {n:,} runs succeeded")
+    error = await connection.fetchval("select max(error) from ontick.runs")
+    raise RuntimeError(f"only {done:,} of {n:,} runs succeeded; an error: {error}")
 
 
 def describe(burst, n):

@@ -30,13 +30,14 @@ def main() -> None:
     parser = ArgumentParser("python -m benchmarks.peers", description="Times one peer.")
     parser.add_argument("name", choices=PEERS)
     parser.add_argument("--n", type=int, default=10_000, help="schedules (default: 10000)")
+    parser.add_argument("--slots", type=int, default=0, help="synchronous handlers at once")
     parser.add_argument(
         "--database-url", help="a server on which to create a database (default: start one)"
     )
     args = parser.parse_args()
     try:
         with _server(args.database_url) as url:
-            seconds = measure(args.name, url, args.n)
+            seconds = measure(args.name, url, args.n, args.slots)
     except PeerFailed as error:
         sys.exit(str(error))
     rate = args.n / seconds

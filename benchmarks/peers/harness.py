@@ -82,9 +82,10 @@ PEERS = {
 }
 
 
-def measure(name: str, database_url: str, n: int) -> float:
+def measure(name: str, database_url: str, n: int, slots: int = 0) -> float:
     """Seconds from the due minute until all n runs have succeeded. Blocks for a minute or more.
 
+    With `slots`, the handler is synchronous, and only that many run at once in all its processes.
     It works in a database of its own, which it creates on that server and then drops.
     """
     if n < 1:
@@ -92,18 +93,20 @@ def measure(name: str, database_url: str, n: int) -> float:
     peer, python = PEERS[name], python_of(name)
     setup_seconds = 10 + n * peer.store_seconds
     try:
-        return _attempt(name, python, database_url, n, setup_seconds)
+        return _attempt(name, python, database_url, n, slots, setup_seconds)
     except _NotReady:
-        return _attempt(name, python, database_url, n, 60 + 4 * setup_seconds)
+        return _attempt(name, python, database_url, n, slots, 60 + 4 * setup_seconds)
 
 
-def _attempt(name: str, python: Path, server_url: str, n: int, setup_seconds: float) -> float:
+def _attempt(
+    name: str, python: Path, server_url: str, n: int, slots: int, setup_seconds: float
+) -> float:
     peer = PEERS[name]
     due = math.ceil((time.time() + setup_seconds + peer.settle_seconds) / 60) * 60
     with (
         _new_database(server_url) as url,
         psycopg.connect(url, autocommit=True) as connection,
-        _Programs(python, name, url, n, due) as programs,
+        _Programs(python, name, url, n, due, slots) as programs,
     ):
         programs.start("store", 0).wait()
         programs.check()
@@ -167,10 +170,11 @@ def _new_database(server_url: str) -> Iterator[str]:
 class _Programs(ExitStack):
     """A peer's processes, which share a log and are killed at the end."""
 
-    def __init__(self, python: Path, name: str, url: str, n: int, due: int) -> None:
+    def __init__(self, python: Path, name: str, url: str, n: int, due: int, slots: int) -> None:
         super().__init__()
         self._command = [python, Path(__file__).resolve().parent / "programs" / f"run_{name}.py"]
-        self._order = f"{url} {n} {due} {PEERS[name].processes}"
+        processes = PEERS[name].processes
+        self._order = f"{url} {n} {due} {processes} {slots // processes}"
         self._folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self._processes: list[subprocess.Popen[bytes]] = []
 

@@ -14,6 +14,8 @@ class Order:
     n: int
     due: int
     processes: int
+    # How many synchronous handlers this process may run at once. With 0 there is no limit.
+    threads: int
     index: int
 
     @property

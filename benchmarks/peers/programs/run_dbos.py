@@ -10,6 +10,7 @@ Tuning:
   they fight over the interpreter's lock.
 - No ping before each use of a connection, no re-reading of schedules during the run, no logging
   below warnings, and no tracing.
+- A limit on concurrency is the number of threads, so that workflows are still claimed in batches.
 """
 
 import threading
@@ -35,7 +36,7 @@ def launch(order: Order, executor_id: str) -> None:
             "system_database_url": order.url,
             "application_version": "1",
             "executor_id": executor_id,
-            "max_executor_threads": THREADS,
+            "max_executor_threads": order.threads or THREADS,
             "sys_db_pool_size": THREADS + 6,
             "db_engine_kwargs": {"pool_pre_ping": False},
             "scheduler_polling_interval_sec": 3600,

@@ -8,6 +8,8 @@ Tuning:
 - Jobs are fetched and logged in batches of 200 rather than 10.
 - A SchedulerManager for every 250 schedules. The query that picks those due takes time in the
   square of one manager's count, which would otherwise be most of the result.
+- It takes only async handlers, so a synchronous one goes to a thread. A limit on concurrency is the
+  number of threads, because its own limit would shrink the batches to a few jobs.
 - No statistics are aggregated during the run.
 - The tables are `durable`, its default. The other levels lose the log in a crash.
 
@@ -15,6 +17,7 @@ Its scheduler wakes one second after the due time, and that cannot be set.
 """
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import asyncpg
@@ -40,9 +43,12 @@ async def work(order: Order) -> None:
     queries = Queries(AsyncpgPoolDriver(pool))
     queue = QueueManager(Queries(AsyncpgDriver(await asyncpg.connect(order.url))))
 
+    threads = ThreadPoolExecutor(order.threads) if order.threads else None
+
     @queue.entrypoint("noop")
     async def noop(job: Job) -> None:
-        pass
+        if threads:
+            await asyncio.get_running_loop().run_in_executor(threads, lambda: None)
 
     async def enqueue(schedule: Schedule) -> None:
         await queries.enqueue("noop", None)
