@@ -1,6 +1,6 @@
 """The `job.run` commands that repeat a run, made from its record or its row in the `runs` view."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 Record = Mapping[str, Any]
@@ -12,16 +12,24 @@ def rerun_command(run: Record) -> dict[str, Any]:
     inputs = (run["inputs"] or {}) if run["started_at"] else None
     kept = {name: run[name] for name in _KEPT}
     kept["timezone"] = run.get("timezone") or "UTC"
+    # Only a row says that a pipeline's run was limited to some of its steps.
+    if steps := run.get("steps"):
+        kept["steps"] = steps
     return {"type": "job.run", "rerun_of": run["run_id"], **kept, "inputs": inputs}
 
 
 def finish_command(run: Record, steps: Sequence[Record]) -> dict[str, Any]:
-    """Repeats the steps that are not done, and hands them the outputs of those that are.
+    """Repeats the steps that are not done.
 
     A run with no steps is not a pipeline's, or ended before it started. It is repeated whole.
     """
+    return steps_command(run, steps, {step["job_id"] for step in steps if not is_done(step)})
+
+
+def steps_command(run: Record, steps: Sequence[Record], again: Collection[str]) -> dict[str, Any]:
+    """Repeats the steps named in `again`, and hands them the outputs of the run's other steps."""
     command = rerun_command(run)
-    if left := [step for step in steps if not is_done(step)]:
+    if left := [step for step in steps if step["job_id"] in again]:
         awaited = {job_id for step in left for job_id in step["waits_for"] or ()}
         command["steps"] = [step["job_id"] for step in left]
         command["inputs"] |= {

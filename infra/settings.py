@@ -106,6 +106,8 @@ class Settings(Model):
     history_days: Annotated[int, Field(ge=1, le=36_600)] | None = None
     # How long PostgreSQL keeps runs' logs.
     run_log_days: Annotated[int, Field(ge=1, le=36_600)] = 14
+    # Where people open the console. Notifications link to their runs there.
+    console_url: HttpUrl | None = None
     # The only folder in which a worker looks for the fonts of PDF and PNG reports.
     fonts_dir: Path | None = None
     log_format: Literal["text", "json"] = "text"

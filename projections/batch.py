@@ -102,8 +102,8 @@ class EventBatch:
                         del open_runs[event.run_id]
             elif kind is e.RunCreated:
                 waits_for = event.waits_for if event.pipeline_run_id else None
-                own = (ordinal, event.priority, event.place, waits_for, "pending", [at])
-                run = RunRow(begin(org, event, at), *own)
+                own = (ordinal, event.priority, event.place, waits_for, event.steps or None)
+                run = RunRow(begin(org, event, at), *own, "pending", [at])
                 touched[event.run_id] = open_runs[event.run_id] = run
             elif kind is e.CapacityCharged:
                 charged += event.milliseconds
@@ -143,7 +143,15 @@ class EventBatch:
 
     def _notified(self, org: str, event: e.Notified, ordinal: int, at: datetime) -> None:
         sent = event.notification
-        what = (sent.job_id, sent.kind, sent.run_id, sent.recipient, sent.message, None)
+        what = (
+            sent.job_id,
+            sent.kind,
+            sent.run_id,
+            sent.recipient,
+            sent.message,
+            None,
+            sent.log_tail,
+        )
         self.rows["notifications"].append((org, sent.notification_id, ordinal, sent.at, *what))
         if sent.kind != "late":
             self.job_events[org].append((sent.job_id, event, ordinal, at))

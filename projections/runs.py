@@ -10,8 +10,6 @@ from ..events.records import RunStatus
 
 # The record's first field is its version, which is not stored.
 _STATUS_FIELDS = RunStatus.__struct_fields__[1:]
-_OWN_FIELDS = ("ordinal", "priority", "place", "waits_for", "transitions", "transition_times")
-COLUMNS = (*_STATUS_FIELDS, *_OWN_FIELDS)
 
 
 class RunRow(Struct, gc=False):
@@ -21,6 +19,8 @@ class RunRow(Struct, gc=False):
     place: int
     # For a pipeline's step, the jobs of the steps that it directly waits for.
     waits_for: tuple[str, ...] | None
+    # For a pipeline's run that was limited to some of its steps, those steps.
+    steps: tuple[str, ...] | None
     # One word and one time for each record of the run: "pending queued:slot running".
     transitions: str
     transition_times: list[datetime]
@@ -35,6 +35,9 @@ class RunRow(Struct, gc=False):
 
     def row(self) -> tuple[Any, ...]:
         return astuple(self.record)[1:] + astuple(self)[1:-1]
+
+
+COLUMNS = (*_STATUS_FIELDS, *RunRow.__struct_fields__[1:-1])
 
 
 def from_row(row: tuple[Any, ...]) -> RunRow:

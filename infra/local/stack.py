@@ -131,6 +131,8 @@ class LocalStack:
     def _launch(self, name: str, *arguments: str) -> Service:
         folder = str(self.plan.folder)
         env = {**self.plan.environ, **self.addresses, MARK: folder, "ONTICK_DATA": folder}
+        if not self.settings.console_url:
+            env["ONTICK_CONSOLE_URL"] = self.url
         service = Service(name, self.plan.folder / "logs", arguments, env, self.plan.cwd)
         service.launch()
         return service

@@ -4,7 +4,7 @@ SELECT org, job_id, kind, run_id, agent, worker, seq, updated_at, status, label,
     run_date_end, cutoff, wait_reason, wait_message, resumes_at, created_at, started_at,
     delivery_queued_at, delivery_started_at, finished_at, duration_seconds, row_count, note,
     duplicate_of, error, error_code, ordinal, pipeline_run_id, rerun_of, historical, waits_for,
-    params, inputs, output, timezone, due_at
+    params, inputs, output, timezone, due_at, steps
 FROM ontick_data.runs;
 
 -- org and job_id come from `jobs`, so that a WHERE on them picks the job before any run is read.
@@ -14,7 +14,7 @@ SELECT j.org, j.job_id, position, r.kind, run_id, r.agent, worker, seq, r.update
     run_date, run_date_end, cutoff, wait_reason, wait_message, resumes_at, r.created_at, started_at,
     delivery_queued_at, delivery_started_at, finished_at, duration_seconds, row_count, note,
     duplicate_of, error, error_code, r.ordinal, pipeline_run_id, rerun_of, historical, waits_for,
-    params, inputs, output, timezone, due_at
+    params, inputs, output, timezone, due_at, steps
 FROM ontick_data.jobs j
 CROSS JOIN LATERAL (
     SELECT row_number() OVER (ORDER BY latest.ordinal DESC) AS position, latest.*
@@ -35,7 +35,7 @@ SELECT org,
     run_date_end, cutoff, wait_reason, wait_message, resumes_at, created_at, started_at,
     delivery_queued_at, delivery_started_at, finished_at, duration_seconds, row_count, note,
     duplicate_of, error, error_code, ordinal, pipeline_run_id, rerun_of, historical, waits_for,
-    params, inputs, output, timezone, due_at
+    params, inputs, output, timezone, due_at, steps
 FROM ontick_data.open_runs
 ORDER BY org, priority DESC, place, ordinal;
 

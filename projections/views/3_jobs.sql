@@ -91,7 +91,8 @@ SELECT org, job_id, cause, since, until, run_id, at, full_refresh, ordinal
 FROM ontick_data.passed_occurrences;
 
 CREATE OR REPLACE VIEW ontick.notifications AS
-SELECT notification_id, org, job_id, kind, run_id, recipient, message, at, read_at, ordinal
+SELECT notification_id, org, job_id, kind, run_id, recipient, message, at, read_at, ordinal,
+    log_tail
 FROM ontick_data.notifications;
 
 CREATE OR REPLACE VIEW ontick.saved_queries AS

@@ -45,7 +45,8 @@ async def send(settings: Settings, notification: Notification, recipient: Recipi
         url, body = channels.webhook_url, msgspec.json.encode(notification)
         headers = signed_headers(notification.notification_id, body, channels.webhook_secret)
     else:
-        text = f"{wording.headline(notification)}\n{wording.details(notification)}"
+        details = wording.details(notification, settings.console_url)
+        text = f"{wording.headline(notification)}\n{details}"
         url, body = (
             channels.slack_url,
             msgspec.json.encode({"text": slack_text(text), "mrkdwn": False}),
@@ -71,7 +72,7 @@ async def _email(settings: Settings, notification: Notification, address: str) -
         message_id=f"{notification.notification_id}.{suffix}",
         to=[address],
         subject=wording.headline(notification),
-        text=wording.email_body(notification),
+        text=wording.email_body(notification, settings.console_url),
         at=notification.at,
     )
     for failure in (await mail.send(settings.smtp, settings.base_dir, message, [address])).values():

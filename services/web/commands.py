@@ -8,7 +8,7 @@ from typing import Any
 
 from ...events.commands import COMMAND_TYPES
 from ...events.records import Result
-from ...events.reruns import rerun_command
+from ...events.reruns import rerun_command, steps_command
 from ...infra.errors import Unreachable
 from ...projections import reads
 from ..client import NoAnswer
@@ -86,6 +86,9 @@ async def _with_rerun_filled_in(
     given = {name: value for name, value in body.items() if value is not None}
     if given.get("job_id", run["job_id"]) != run["job_id"]:
         raise Problem("invalid", f"rerun_of: is a run of the job {run['job_id']}", "rerun_of")
+    if named := given.get("steps"):
+        again = set(map(str, named if isinstance(named, list) else [named]))
+        return steps_command(run, await backend.ask(reads.steps, token.org, run_id), again) | given
     return rerun_command(run) | given
 
 

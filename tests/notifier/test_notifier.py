@@ -33,9 +33,10 @@ async def test_what_each_channel_is_told(stack, box):
             message="no table <!channel>",
             at=datetime(2026, 7, 1, 23, 30, tzinfo=UTC),
             timezone="Asia/Tokyo",
+            log_tail="fetching\nKeyError: 'id'\n",
         )
         await publish(stack, b"not json", notification("of-another-org"), sent)
-        stack.serve("notifier")
+        stack.serve("notifier", env={"ONTICK_CONSOLE_URL": "https://ontick.example.com"})
         await receipts(stack, 3)
     [mail] = box.mail
     assert mail.message["Subject"] == "[acme] Nightly Bcc: x@example.org is failing"
@@ -43,11 +44,15 @@ async def test_what_each_channel_is_told(stack, box):
     text = mail.message.get_content()
     for part in ("no table", "Job: nightly", "07-02 08:30:00 Asia/Tokyo (2026-07-01 23:30:00 UTC)"):
         assert part in text
+    assert "its log:\n\n    fetching\n    KeyError: 'id'\n" in text.replace("\r\n", "\n")
+    link = "Open it: https://ontick.example.com/runs/x-7"
+    assert link in text
     hook, slack = sorted(web.requests, key=lambda request: request.path)
     assert Webhook(b"s").verify(hook.body, dict(hook.headers)) == json.loads(
         msgspec.json.encode(sent)
     )
     assert "no table &lt;!channel&gt;" in json.loads(slack.body)["text"]
+    assert link in json.loads(slack.body)["text"]
 
 
 async def test_nothing_is_lost_while_smtp_is_down_even_across_a_restart(stack):

@@ -43,14 +43,7 @@ async def test_the_views_hold_what_the_scheduler_published(db, seed):
     same(await view("runs"), journal.runs)
     same(await view("skipped_occurrences"), journal.skips)
     same(await view("command_results"), journal.results)
-    same(
-        await view("notifications"),
-        journal.notifications,
-        "job_name",
-        "emails",
-        "timezone",
-        "log_tail",
-    )
+    same(await view("notifications"), journal.notifications, "job_name", "emails", "timezone")
     assert [tuple(row.values())[2:] for row in await view("run_transitions", "run_id, seq")] == [
         (run.run_id, run.seq, run.status, run.wait_reason, run.updated_at)
         for run in sorted(journal.statuses, key=lambda run: (run.run_id, run.seq))
