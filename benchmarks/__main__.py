@@ -9,7 +9,7 @@ from rich.box import MARKDOWN
 from rich.console import Console
 from rich.table import Table
 
-from . import held, latency, peers, reads, rig, scale, start, steps, top_of_hour
+from . import comparison, held, latency, peers, reads, rig, scale, start, steps, top_of_hour
 from .rig import Row
 
 N = 10_000
@@ -20,11 +20,21 @@ def _rates(rates):
     return f"{statistics.median(rates):,.0f} runs/s{spread}"
 
 
-async def burst(repeats):
+async def everyday(args):
+    async for row in comparison.everyday_rows(args.alone):
+        yield row
+
+
+async def pool(_):
+    async for row in comparison.pool_rows():
+        yield row
+
+
+async def burst(args):
     best = 0
-    for name, peer in peers.PEERS.items():
+    for name, peer in () if args.alone else peers.PEERS.items():
         rates = []
-        for _ in range(repeats):
+        for _ in range(args.repeats):
             with rig.fresh_postgres() as url:
                 rates.append(N / await asyncio.to_thread(peers.measure, name, url, N))
         history = "" if peer.keeps_history else ", which keeps no history"
@@ -32,11 +42,15 @@ async def burst(repeats):
         best = max(best, statistics.median(rates) if peer.keeps_history else 0)
     for orgs, where in ((1, "one org"), (100, "100 orgs")):
         # The sizes take turns, so that a machine whose speed drifts treats both alike.
-        pairs = [(await _rate(N, orgs), await _rate(10 * N, orgs)) for _ in range(repeats)]
+        pairs = [(await _rate(N, orgs), await _rate(10 * N, orgs)) for _ in range(args.repeats)]
         rates, large_rates = zip(*pairs, strict=True)
         rate = statistics.median(rates)
-        figure = f"{_rates(rates)}, {rate / best:.1f}× the best peer"
-        yield Row(f"top of the hour, {N:,}: ontick, {where}", figure, "4×", rate >= 4 * best)
+        title = f"top of the hour, {N:,}: ontick, {where}"
+        if best:
+            figure = f"{_rates(rates)}, {rate / best:.1f}× the best peer"
+            yield Row(title, figure, "4×", rate >= 4 * best)
+        else:
+            yield Row(title, _rates(rates))
         share = statistics.median(large_rates) / rate
         figure = f"{_rates(large_rates)}, {share:.0%} of that"
         yield Row(f"top of the hour, {10 * N:,}: ontick, {where}", figure, "80%", share >= 0.8)
@@ -83,13 +97,16 @@ async def starts(_):
         yield row
 
 
-PARTS = {part.__name__: part for part in (burst, lone, growth, line, pipelines, views, starts)}
+PARTS = {
+    part.__name__: part
+    for part in (everyday, pool, burst, lone, growth, line, pipelines, views, starts)
+}
 
 
-async def run(names, repeats):
+async def run(names, args):
     table = Table("measure", "figure", "target", "", box=MARKDOWN)
     for name in names:
-        async for row in PARTS[name](repeats):
+        async for row in PARTS[name](args):
             print(f"{row.measure}: {row.figure}", flush=True)
             table.add_row(*row[:3], {None: "", True: "met", False: "MISSED"}[row.met])
     Console(width=180).print(table)
@@ -99,11 +116,12 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; or all")
     parser.add_argument("--repeats", type=int, default=1, help="of each burst; gives the median")
+    parser.add_argument("--alone", action="store_true", help="skip release 1 and the peers")
     args = parser.parse_args()
     if unknown := set(args.parts) - PARTS.keys():
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}", flush=True)
-    asyncio.run(run(args.parts or PARTS, args.repeats))
+    asyncio.run(run(args.parts or PARTS, args))
 
 
 main()

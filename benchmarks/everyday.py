@@ -124,12 +124,12 @@ def serving(servers, *worker_flags, python=sys.executable):
         yield stack
 
 
-async def store(client, jobs, org="default"):
-    await rig.send_all(client, ({"type": "job.put", "org": org, "job": job} for job in jobs))
+async def store(client, jobs):
+    await rig.send_all(client, ({"type": "job.put", "job": job} for job in jobs))
 
 
-def run_commands(job_ids, org="default"):
-    return [{"type": "job.run", "org": org, "job_id": job_id} for job_id in job_ids]
+def run_command(job_id, org="default"):
+    return {"type": "job.run", "org": org, "job_id": job_id}
 
 
 async def run_all(stack, client, commands, n=None):
@@ -147,7 +147,7 @@ async def measure(servers, name, n=None, *, python=sys.executable, by_cron=False
         async with stack.client() as client:
             warm_up, first = side_by_side(work.job, [f"warm-{i}" for i in range(WARM_UP_RUNS)])
             await store(client, warm_up)
-            await run_all(stack, client, run_commands(first))
+            await run_all(stack, client, list(map(run_command, first)))
             jobs, first = work.arrange(work.job, [f"job-{number}" for number in range(n)])
             due, cron = top_of_hour.coming_minute(n)
             await store(client, [job | {"cron": cron} for job in jobs] if by_cron else jobs)
@@ -155,7 +155,7 @@ async def measure(servers, name, n=None, *, python=sys.executable, by_cron=False
             if by_cron:
                 burst = await top_of_hour.time_burst(stack, n, due=due)
             else:
-                burst = await run_all(stack, client, run_commands(first), len(jobs))
+                burst = await run_all(stack, client, map(run_command, first), len(jobs))
         rows = await stack.sql(
             "select job_id, status, row_count from ontick.runs where job_id like 'job-%'"
         )

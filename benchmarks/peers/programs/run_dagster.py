@@ -1,0 +1,48 @@
+"""Dagster: one job of empty ops, run in one process. Prints its seconds, and those of a hop.
+
+Tuning, all in its favour:
+- `execute_in_process`. By default each step has a process of its own, which takes seconds.
+- Its history is in memory, so nothing is flushed to a disk, and the ops pass no values.
+- Nothing is written to the console below errors, and there is no telemetry.
+- A small job runs first, so that no import is timed. Nor is defining the job.
+"""
+
+import os
+import sys
+import time
+
+os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+
+import dagster
+import shapes
+
+QUIET = {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}
+
+
+def run(shape: str, n: int) -> tuple[float, float]:
+    stamps = []
+
+    @dagster.op(ins={"after": dagster.In(dagster.Nothing)}, out=dagster.Out(dagster.Nothing))
+    def stamp() -> None:
+        stamps.append(time.monotonic())
+
+    @dagster.job
+    def steps() -> None:
+        made = {}
+        for name, needs in getattr(shapes, shape)([f"step_{each}" for each in range(n)]).items():
+            step = stamp.alias(name)
+            made[name] = step(after=[made[each] for each in needs]) if needs else step()
+
+    instance = dagster.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
+    began = time.monotonic()
+    result = steps.execute_in_process(run_config=QUIET, instance=instance)
+    seconds = time.monotonic() - began
+    assert result.success and len(stamps) == n
+    return seconds, (stamps[-1] - stamps[0]) / (n - 1)
+
+
+if __name__ == "__main__":
+    # Dagster walks a chain by recursion.
+    sys.setrecursionlimit(100_000)
+    run("deep", 3)
+    print(*run(sys.argv[1], int(sys.argv[2])))
