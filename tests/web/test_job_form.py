@@ -2,9 +2,10 @@ from pathlib import Path
 
 import pytest
 
+from ontick.events.jobs import JOB
 from ontick.services.manifest import load
 from ontick.services.web.console import job_form
-from ontick.services.web.console.job_fields import KINDS
+from ontick.services.web.console.job_fields import KINDS, MODELS
 
 DEMO = Path(__file__).parents[2] / "services/demo/jobs.yaml"
 JOBS = [command["job"] for command in load(DEMO) if command["type"] == "job.put"]
@@ -12,6 +13,11 @@ JOBS += [
     {"id": "whole", "kind": "pipeline", "steps": ["a", "b"], "time_slice": {"days": 1}},
     {"id": "tidy", "kind": "query", "sql": "vacuum", "transaction": False, "needs": ["a"]},
     {"id": "last", "kind": "model", "sql": "select 1", "after_all": ["a", "b"], "back_runs": 2},
+    {"id": "d", "kind": "dbt", "project": "shop", "verb": "run", "select": ["tag:a,tag:b", "+c"]},
+    {"id": "m", "kind": "dataset", "sql": "select 1", "refresh": "merge", "key": ["a, b", "c"]},
+    {"id": "g", "kind": "datagroup", "files": "inbox", "pattern": "*.csv"},
+    {"id": "l", "kind": "load", "files": "inbox", "delimiter": " ", "decimal": ",", "format": "tsv"}
+    | {"pattern": "*", "columns": {"zip": "text"}, "params": {"b": 1e20, "a": None}},
 ]
 
 
@@ -23,11 +29,11 @@ def submitted(definition, **typed):
 
 
 def test_every_kind_is_offered_and_tried():
-    assert {job["kind"] for job in JOBS} == KINDS.keys() == job_form._MODELS.keys()
+    assert {job["kind"] for job in JOBS} == KINDS.keys() == MODELS.keys()
 
 
 def test_every_field_of_every_kind_is_in_the_form():
-    for kind, model in job_form._MODELS.items():
+    for kind, model in MODELS.items():
         assert {each.name for each in job_form.controls(kind)} == model.model_fields.keys() - {
             "kind"
         }
@@ -38,7 +44,8 @@ def test_a_form_spells_the_same_job_again(job):
     kind = job["kind"]
     assert job_form.edited(kind, job, submitted(job)) == (job, {})
     blank = job_form.fingerprint(job_form.texts_of(kind, {}))
-    assert job_form.edited(kind, {}, submitted(job, seen=blank)) == (job, {})
+    typed, mistakes = job_form.edited(kind, {}, submitted(job, seen=blank))
+    assert (JOB.validate_python(typed), mistakes) == (JOB.validate_python(job), {})
 
 
 def test_only_what_was_changed_is_written():

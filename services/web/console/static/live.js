@@ -59,7 +59,7 @@ function show(page) {
   }
 }
 
-async function load(url, options) {
+export async function load(url, options) {
   const response = await fetch(url, options);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   return { response, page, problem: page.getElementById("problem")?.textContent };
@@ -94,34 +94,10 @@ function schedule() {
   timer = setTimeout(refresh, document.querySelector(".status.active") ? QUICK_MS : CALM_MS);
 }
 
-function expire(toast) {
-  toast.addEventListener("click", () => toast.remove());
-  setTimeout(() => toast.remove(), toast.classList.contains("bad") ? 15_000 : 6000);
-}
-
-function toast(text, className) {
-  const made = Object.assign(document.createElement("p"), { className, textContent: text });
-  document.getElementById("toasts").append(made);
-  expire(made);
-}
-
-async function act(form, submitter) {
-  if (form.ariaBusy) return;
-  form.ariaBusy = "true";
-  const body = new URLSearchParams(new FormData(form, submitter));
-  // Not `form.action`, which is the button of that name.
-  const url = form.getAttribute("action");
-  try {
-    const { response, page, problem } = await load(url, { method: "POST", body });
-    if (response.status === 401) return location.reload();
-    epoch += 1;
-    if (response.ok) show(page);
-    else toast(problem ?? response.statusText, "toast bad");
-    for (const each of page.querySelectorAll(".toast")) toast(each.textContent, each.className);
-  } catch {
-    toast("The server does not answer.", "toast bad");
-  }
-  form.ariaBusy = null;
+// Shows the page that an action has answered with.
+export function showResult(page) {
+  epoch += 1;
+  show(page);
   schedule();
 }
 
@@ -137,14 +113,8 @@ async function fill(part) {
   setTimeout(fill, 30_000, part);
 }
 
-document.addEventListener("submit", (event) => {
-  if (!event.target.hasAttribute("data-in-place")) return;
-  event.preventDefault();
-  act(event.target, event.submitter);
-});
 document.addEventListener("visibilitychange", () => {
   if (!document.hidden && document.querySelector("main[data-live]")) refresh();
 });
-document.querySelectorAll(".toast").forEach(expire);
 document.querySelectorAll("[data-source]").forEach(fill);
 schedule();
