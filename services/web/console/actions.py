@@ -15,6 +15,7 @@ from ..problems import Problem
 from ..tokens import Token
 from .posting import Form
 from .rendering import redirect
+from .wording import segment
 
 router = APIRouter()
 
@@ -35,9 +36,9 @@ _ACTIONS = {
     "cancel": _Action({"type": "job.cancel"}, "job_id", "Canceling the unfinished runs of {}."),
     "take-over": _Action({"type": "job.transfer"}, "job_id", "You now own {}."),
     "remove": _Action({"type": "job.delete"}, "job_id", "Removed {}."),
-    "cancel-run": _Action({"type": "run.cancel"}, "run_id", "Canceling the run."),
+    "cancel-run": _Action({"type": "run.cancel"}, "run_id", "Canceling a run of {}."),
     "remove-query": _Action({"type": "query.delete"}, "query_id", "Removed {}."),
-    "read": _Action({"type": "notification.read"}, "notification_id", "Marked as read."),
+    "read": _Action({"type": "notification.read"}, "notification_id", "Marked a notice as read."),
 }
 
 
@@ -47,14 +48,14 @@ async def act(backend: Served, token: Caller, form: Form) -> Response:
     if name == "read-all":
         return await _read_all(backend, token, back)
     if name == "rerun":
-        command = await _rerun(backend, token, target)
-        toast = f"Queued a rerun of {command['job_id']}."
+        command, toast = await _rerun(backend, token, target), "Queued a rerun of {}."
     elif action := _ACTIONS.get(name):
-        command, toast = action.command | {action.target: target}, action.toast.format(target)
+        command, toast = action.command | {action.target: target}, action.toast
     else:
         raise Problem("invalid", "there is no such action")
     result = await commands.send(backend, token, command)
-    return _outcome(result, toast, form.get("then", back) if result.ok else back)
+    toast = toast.format(result.job_id or target)
+    return _outcome(result, toast, form.get("then", back) if result.ok else back, command)
 
 
 async def _rerun(backend: Backend, token: Token, run_id: str) -> dict[str, Any]:
@@ -78,8 +79,19 @@ async def _read_all(backend: Backend, token: Token, back: str) -> Response:
     if not marks:
         return redirect(back, "Nothing is unread.")
     results = await commands.send_all(backend, token, marks)
-    return _outcome(results[-1], f"Marked {len(marks):,} as read.", back)
+    return _outcome(results[-1], f"Marked {len(marks):,} as read.", back, marks[-1])
 
 
-def _outcome(result: Result, toast: str, path: str) -> Response:
-    return redirect(path, toast if result.ok else f"Not done: {result.message}", ok=result.ok)
+def _outcome(result: Result, toast: str, path: str, command: dict[str, Any]) -> Response:
+    if not result.ok:
+        return redirect(path, f"Not done: {result.message}", ok=False)
+    return redirect(path, toast, link=_page_of(result, command))
+
+
+def _page_of(result: Result, command: dict[str, Any]) -> str:
+    """The page of what the command made or changed, if it has one."""
+    if run_id := command.get("run_id") or (result.run_ids[0] if len(result.run_ids) == 1 else None):
+        return f"/runs/{segment(run_id)}"
+    return (
+        f"/jobs/{segment(result.job_id)}" if result.job_id and result.type != "job.delete" else ""
+    )

@@ -1,8 +1,7 @@
 """Pages, redirects and the toast that follows one."""
 
-import re
 from pathlib import Path
-from urllib.parse import quote, unquote, urlencode
+from urllib.parse import quote, urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.requests import Request
@@ -13,10 +12,10 @@ from ....events.schedule_words import cron_words
 from ..backend import backend_of
 from ..problems import Problem
 from ..sessions import csrf_of
+from .toasts import forget_toast, is_own_path, leave_toast, toast_of
 from .wording import FILTERS
 
 SESSION_COOKIE = "ontick_session"
-_TOAST_COOKIE = "ontick_toast"
 
 _TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).parent / "templates"),
@@ -40,8 +39,7 @@ async def render(
     """A page for someone who is signed in."""
     token = request.state.token
     (frame,) = await backend_of(request).rows("frame", token.org, token.user)
-    # A refresh in the background must leave the toast for the page that it was meant for.
-    toast = "" if "x-ontick-live" in request.headers else request.cookies.get(_TOAST_COOKIE, "")
+    toast = toast_of(request)
 
     def link(**changes: object) -> str:
         query = {**request.query_params, **changes}
@@ -52,22 +50,21 @@ async def render(
         "token": token,
         "editor": token.has("editor"),
         "csrf": csrf_of(request.cookies[SESSION_COOKIE]),
-        "toast": unquote(toast).partition(":"),
+        "toast": toast,
         "asked": dict(request.query_params),
         "link": link,
     }
     response = bare_page(template, status, **frame | common | values)
     if toast:
-        response.delete_cookie(_TOAST_COOKIE)
+        forget_toast(response)
     return response
 
 
-def redirect(path: str, toast: str = "", *, ok: bool = True) -> Response:
+def redirect(path: str, toast: str = "", *, ok: bool = True, link: str = "") -> Response:
     """Only to a path on this server. A form could name any address, so others go to /jobs."""
-    response = RedirectResponse(path if re.fullmatch(r"/\w[!-~]*", path) else "/jobs", 303)
+    response = RedirectResponse(path if is_own_path(path) else "/jobs", 303)
     if toast:
-        value = quote(f"{'good' if ok else 'bad'}:{toast[:300]}", safe="")
-        response.set_cookie(_TOAST_COOKIE, value, max_age=30, httponly=True)
+        leave_toast(response, toast, ok=ok, link=link)
     return response
 
 
