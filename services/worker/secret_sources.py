@@ -20,6 +20,14 @@ _PASSWORDS_IN_URL = (
     re.compile(r"://[^:/@]*:([^?]+)@"),
     re.compile(r"[?&]\w*password=([^&]+)"),
 )
+# The variables from which the worker, or a driver that it uses, takes a credential.
+_PASSWORD_VARIABLES = (
+    "ONTICK_KAFKA_PASSWORD",
+    "PGPASSWORD",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+)
+_URL_VARIABLES = ("ONTICK_DATABASE_URL", "ONTICK_SMTP_URL")
 
 
 def read_secrets(settings: Settings, org: str) -> Secrets:
@@ -29,15 +37,7 @@ def read_secrets(settings: Settings, org: str) -> Secrets:
             values[name] = _read(source, settings.base_dir)
         except ValueError as error:
             problems[name] = str(error)
-    # Every org's handlers and programs inherit the worker's environment, and may print it.
-    sections = [settings.secrets, *(section.secrets for section in settings.orgs.values())]
-    inherited = [
-        os.environ.get(source.env, "")
-        for section in sections
-        for source in section.values()
-        if source.env
-    ]
-    secrets = [*values.values(), *inherited, *_passwords(settings, org)]
+    secrets = [*values.values(), *_inherited(settings), *_passwords(settings, org)]
     hidden = {form for secret in secrets for form in _forms(secret)}
     return Secrets(org, values, problems, tuple(hidden))
 
@@ -63,11 +63,22 @@ def _read(source: SecretSource, base_dir: Path) -> str:
         value = data.decode("utf-8-sig")
     if "\0" in value:
         raise ValueError(f"{place} is not UTF-8 text")
-    # Editors and `echo` end a file with a line break, which is no part of the secret.
-    value = value.rstrip("\r\n") if source.file else value
+    # Editors, `echo` and pasting leave white space at the end of a file. It is no part of a secret.
+    value = value.rstrip() if source.file else value
     if not value:
         raise ValueError(f"{place} is {'empty' if source.file else 'not set for the worker'}")
     return value
+
+
+def _inherited(settings: Settings) -> Iterator[str]:
+    """Every org's handlers inherit the worker's environment, and may print it."""
+    for sources in (settings.secrets, *(section.secrets for section in settings.orgs.values())):
+        yield from (os.getenv(source.env, "") for source in sources.values() if source.env)
+    yield from (os.getenv(name, "") for name in _PASSWORD_VARIABLES)
+    # A URL is masked whole, because its password alone may be a word that runs have a use for.
+    for url in (os.getenv(name, "") for name in _URL_VARIABLES):
+        if any(pattern.search(url) for pattern in _PASSWORDS_IN_URL):
+            yield url
 
 
 def _passwords(settings: Settings, org: str) -> Iterator[str]:

@@ -17,7 +17,7 @@ def secrets_of(tmp_path, content, **settings):
     return read_secrets(Settings.model_validate(given | settings), "default")
 
 
-@pytest.mark.parametrize("content", [b" p w", b" p w\n", b"\xef\xbb\xbf p w\r\n\r\n"])
+@pytest.mark.parametrize("content", [b" p w", b" p w\n", b"\xef\xbb\xbf p w \r\n \r\n"])
 def test_a_file_gives_its_text_without_what_an_editor_adds(tmp_path, content):
     assert secrets_of(tmp_path, content).get("key") == " p w"
 
@@ -49,6 +49,19 @@ def test_an_org_gets_its_own_and_masks_what_it_could_see(tmp_path, monkeypatch):
     assert secrets.mask(text) == "*** *** *** *** pin=*** 912345 me@host"
     assert secrets.are_in({"a": [{"pin": 1234}]}) and secrets.are_in({"word-two": None})
     assert not secrets.are_in({"rows": 12345})
+
+
+def test_the_workers_own_credentials_are_masked_in_its_environment(tmp_path, monkeypatch):
+    variables = {
+        "ONTICK_KAFKA_PASSWORD": "for-kafka",
+        "PGPASSWORD": "for-libpq",
+        "ONTICK_DATABASE_URL": "postgresql://ontick:ontick@host/ontick",
+        "ONTICK_SMTP_URL": "smtp://host",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    text = " ".join([*variables.values(), "/data/ontick"])
+    assert secrets_of(tmp_path, b"key").mask(text) == "*** *** *** smtp://host /data/ontick"
 
 
 @pytest.mark.parametrize("seed", range(20))
