@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import io
 import itertools
 import logging
 import os
@@ -55,6 +56,14 @@ async def shares(run):
 @ontick.task("unmarked")
 async def unmarked(run):
     os.write(1, f"whose? {run.secret('key')}\n".encode())
+
+
+@ontick.task("rewraps")
+def rewraps(run):
+    print("first")
+    sys.stdout = io.TextIOWrapper(sys.stdout.detach())
+    sys.stderr = io.StringIO()
+    print("buffered")
 
 
 @ontick.task("dies")

@@ -63,8 +63,12 @@ async def logs(stack):
 
 
 async def test_all_that_a_run_writes_is_in_its_own_log(stack, scheduler, logs):
-    await scheduler.start(flood=task("floods"), silent=task("returns"))
-    await scheduler.start(chatty=task("chatty"), dies=task("dies"))
+    await scheduler.start(rewraps=task("rewraps"))
+    assert await logs.text("rewraps") == "first\nbuffered\n"
+    # The next run has the same process, whose streams are as they were.
+    await scheduler.start(chatty=task("chatty"))
+    await scheduler.outcome("chatty")
+    await scheduler.start(flood=task("floods"), silent=task("returns"), dies=task("dies"))
     lines = (await logs.text("chatty")).splitlines()
     assert lines[:9] == [
         *("out", "err", "INFO:etl:info", "once", "from C", "from a program", "\ufffd\0 bytes"),

@@ -26,6 +26,8 @@ CALL: ContextVar[int | None] = ContextVar("ontick_call", default=None)
 # Writes of up to PIPE_BUF bytes are never mixed with others. The rest is room for the mark.
 _PIECE_BYTES = select.PIPE_BUF - 32
 _pipe: int | None = None
+# sys.stdout and sys.stderr, as they were once users' modules had been imported.
+_streams = (sys.stdout, sys.stderr)
 
 
 class _ThisThread(threading.local):
@@ -47,8 +49,8 @@ def install() -> None:
 
 def redirect(pipe: int) -> None:
     """Sends this process's output, and its programs', to the pipe."""
-    global _pipe
-    _pipe = pipe
+    global _pipe, _streams
+    _pipe, _streams = pipe, (sys.stdout, sys.stderr)
     os.set_inheritable(pipe, False)
     if sys.platform == "linux":
         # C's stdout keeps what is written to a pipe until it has several KiB.
@@ -58,6 +60,15 @@ def redirect(pipe: int) -> None:
     for descriptor in (1, 2):
         os.dup2(pipe, descriptor)
     faulthandler.enable(pipe, all_threads=False)
+
+
+def restore_streams(*, is_last_call: bool) -> None:
+    """A handler may leave its own streams in place, which would swallow later runs' lines."""
+    left = (sys.stdout, sys.stderr)
+    if is_last_call:
+        sys.stdout, sys.stderr = _streams
+    for stream in left:
+        stream.flush()
 
 
 def _current_call() -> int | None:
@@ -100,9 +111,15 @@ def _write(descriptor: int, data: bytes) -> None:
         select.select([], [descriptor], [])
 
 
-def _text_stream(descriptor: int, name: str) -> "io.TextIOWrapper[Any]":
+class _TextStream(io.TextIOWrapper):
+    def detach(self) -> Any:
+        """Keeps its buffer, because later runs in this process need the stream."""
+        return self.buffer
+
+
+def _text_stream(descriptor: int, name: str) -> _TextStream:
     stream: Any = _MarkedStream(descriptor, name)
-    return io.TextIOWrapper(stream, "utf-8", "backslashreplace", write_through=True)
+    return _TextStream(stream, "utf-8", "backslashreplace", write_through=True)
 
 
 def _show_logging_records() -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-import sys
 from collections.abc import Awaitable
 from contextlib import suppress
 from inspect import isawaitable
@@ -13,7 +12,7 @@ from msgspec import json
 
 from ..tasks import HANDLERS, RunContext
 from .access import RUNNING, AttemptAccess
-from .capture import CALL
+from .capture import CALL, restore_streams
 from .programs import reap_orphans
 from .results import raised, returned
 from .wire import READ_BYTES, REQUESTS, Answer, Call, Frames, frame
@@ -106,9 +105,7 @@ def _end(call: Call) -> None:
     with suppress(Exception):
         RUNNING.pop((call.run_id, call.attempt)).close()
     with suppress(Exception):
-        # The user's code may have put streams with buffers in place of ours.
-        sys.stdout.flush()
-        sys.stderr.flush()
+        restore_streams(is_last_call=not RUNNING)
 
 
 def _invoke(call: Call) -> Any:
