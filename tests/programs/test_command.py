@@ -154,6 +154,8 @@ def test_a_program_takes_its_turn_on_a_duckdb_file(prepare, tmp_path, monkeypatc
             programs = [threads.submit(execute, run) for run in (first, second)]
             wait_until(program_has_turn)
             later = threads.submit(execute, query)
+            waiting = f"-- waiting for {tmp_path}/warehouse.duckdb, which another run is using"
+            wait_until(lambda: all(waiting in r.log.last_lines() for r in (first, second, query)))
             # A run that has the file may open it again, and so finish.
             with open_database(query, "default") as again:
                 again.execute("create table t (n int)")

@@ -8,6 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from .....events.jobs import BaseJob
 from .....infra.settings import Connection
+from ...attempt_log import AttemptLog
 from ...execution import Execution, RunFailed, StopSignal
 from .files import DuckFile, duck_file
 from .session import DuckDatabase
@@ -19,7 +20,10 @@ def connect(
 ) -> Iterator[DuckDatabase]:
     file, stop = file_of(name, connection, execution.settings.base_dir), execution.stop
     external = connection.allow_external_access
-    with file.session(external, stop) as session, stop.interrupting(session.interrupt):
+    with (
+        file.session(external, stop, execution.log) as session,
+        stop.interrupting(session.interrupt),
+    ):
         database = DuckDatabase(file, session, stop)
         if external:
             # Such a connection may change settings, so another run may have changed the zone.
@@ -31,7 +35,7 @@ def connect_driver(
     name: str, connection: Connection, base_dir: Path
 ) -> AbstractContextManager[DuckDBPyConnection]:
     return file_of(name, connection, base_dir).session(
-        connection.allow_external_access, StopSignal()
+        connection.allow_external_access, StopSignal(), AttemptLog()
     )
 
 
@@ -39,7 +43,9 @@ def lend(
     name: str, connection: Connection, execution: Execution[BaseJob]
 ) -> AbstractContextManager[None]:
     """Keeps other runs off the file while a program has it. Servers need nothing of the kind."""
-    return file_of(name, connection, execution.settings.base_dir).lent(execution.stop)
+    return file_of(name, connection, execution.settings.base_dir).lent(
+        execution.stop, execution.log
+    )
 
 
 def file_of(name: str, connection: Connection, base_dir: Path) -> DuckFile:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import duckdb
 
+from ...attempt_log import AttemptLog
 from ...execution import RunFailed, StopSignal
 from .turns import between_turns, program_turn
 
@@ -66,8 +67,10 @@ class DuckFile:
         self._holders: Counter[str] = Counter()
 
     @contextmanager
-    def session(self, external: bool, stop: StopSignal) -> Iterator[duckdb.DuckDBPyConnection]:
-        session = self._when_free(lambda: self._try_session(external), stop)
+    def session(
+        self, external: bool, stop: StopSignal, log: AttemptLog
+    ) -> Iterator[duckdb.DuckDBPyConnection]:
+        session = self._when_free(lambda: self._try_session(external), self._waiter(stop, log))
         thread = threading.get_ident()
         _sessions_of_thread[thread] += 1
         try:
@@ -85,12 +88,13 @@ class DuckFile:
                 self._fit_memory()
 
     @contextmanager
-    def lent(self, stop: StopSignal) -> Iterator[None]:
+    def lent(self, stop: StopSignal, log: AttemptLog) -> Iterator[None]:
         """Waits until the file is closed, and keeps it so, for another program to open."""
         if self._path is None:
             raise RunFailed("A program cannot open a DuckDB database that is in memory")
-        with program_turn(self._path, stop):
-            self._when_free(self._try_lending, stop)
+        wait = self._waiter(stop, log)
+        with program_turn(self._path, lambda: wait(_ANOTHER_RUN)):
+            self._when_free(self._try_lending, wait)
             yield
 
     @contextmanager
@@ -137,14 +141,26 @@ class DuckFile:
             with self._lock:
                 self._holders[name] -= change
 
-    def _when_free(self, attempt: Callable[[], T | _Busy], stop: StopSignal) -> T:
+    def _waiter(self, stop: StopSignal, log: AttemptLog) -> Callable[[_Busy], None]:
+        """A run that waits is shown as running, so its log says why it is doing nothing."""
+        said: set[_Busy] = set()
+
+        def wait(busy: _Busy) -> None:
+            if busy not in said:
+                said.add(busy)
+                log.line(f"-- waiting for {self._path}, {busy.reason}")
+            stop.sleep(_POLL_SECONDS * 4)
+
+        return wait
+
+    def _when_free(self, attempt: Callable[[], T | _Busy], wait: Callable[[_Busy], None]) -> T:
         deadline = time.monotonic() + BUSY_WAIT_SECONDS
         while isinstance(result := attempt(), _Busy):
             if result is _ANOTHER_RUN:
                 deadline = time.monotonic() + BUSY_WAIT_SECONDS
             elif time.monotonic() > deadline:
                 raise RunFailed(f"Waited {BUSY_WAIT_SECONDS:g} s for {self._path}, {result.reason}")
-            stop.sleep(_POLL_SECONDS * 4)
+            wait(result)
         return result
 
     def _try_lending(self) -> _Busy | None:

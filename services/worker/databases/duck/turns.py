@@ -5,18 +5,16 @@ the machine starts no session meanwhile. The system frees the lock if its worker
 """
 
 import fcntl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from ...execution import RunFailed, StopSignal
-
-_POLL_SECONDS = 0.05
+from ...execution import RunFailed
 
 
 @contextmanager
-def program_turn(database: Path, stop: StopSignal) -> Iterator[None]:
+def program_turn(database: Path, wait: Callable[[], None]) -> Iterator[None]:
     """Waits until no other program has its turn."""
     try:
         lock = _lock_path(database).open("ab")
@@ -24,7 +22,7 @@ def program_turn(database: Path, stop: StopSignal) -> Iterator[None]:
         raise RunFailed(f"Cannot make {error.filename}: {error.strerror}") from None
     with lock:
         while not _try_lock(lock, fcntl.LOCK_EX):
-            stop.sleep(_POLL_SECONDS)
+            wait()
         yield
 
 
