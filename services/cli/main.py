@@ -9,6 +9,7 @@ from argparse import Action, ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from difflib import get_close_matches
 from importlib import import_module
+from keyword import iskeyword
 
 from ...infra.errors import OntickError
 from .output import warn
@@ -43,6 +44,7 @@ COMMANDS = {
     "Try things, with no server": {
         "check": "find the mistakes in a project's files",
         "graph": "print the order of a project's jobs, as a table or as Mermaid",
+        "import": "write the jobs and the worker's commands for a crontab",
         "cron": "check a cron expression and list its next occurrences",
         "simulate": "play a scenario against the scheduler's rules",
     },
@@ -92,7 +94,8 @@ def _dispatch(words: list[str]) -> int:
         close = get_close_matches(name, _SUMMARIES, n=1)
         hint = f"did you mean {close[0]!r}?" if close else "see ontick --help"
         overview.error(f"{name!r} is not a command; {hint}")
-    command = import_module(f".commands.{name.replace('-', '_')}", __package__)
+    module = f"{name}_" if iskeyword(name) else name.replace("-", "_")
+    command = import_module(f".commands.{module}", __package__)
     summary = _SUMMARIES[name]
     # With abbreviations allowed, a new flag could break a script that works today.
     parser = ArgumentParser(
