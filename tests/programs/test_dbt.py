@@ -1,4 +1,4 @@
-"""dbt jobs, with real dbt. It is slow to start, so CI starts it once."""
+"""dbt jobs. dbt is slow to start, so outside `make soak` only test_on_the_stack.py starts it."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -27,41 +27,6 @@ def failure(run):
     with pytest.raises(RunFailed) as raised:
         execute(run)
     return raised.value
-
-
-@pytest.mark.slow(30)
-def test_a_build_reports_each_result_and_names_what_failed(prepare, settings, tmp_path):
-    (tmp_path / "token").write_text("hunter22")
-    settings["secrets"] = {"token": {"file": "token"}}
-    settings["dbt"]["shop"]["env"]["TOKEN"] = {"secret": "token"}
-    job = DBT | {"connection": "default", "select": ["orders+", "shops", "typo"]}
-    run = prepare(job, settings, params={"region": "no: 😀"}, full_refresh=True)
-
-    failed = failure(run)
-
-    results = {(each.resource_type, each.name): each for each in failed.dbt_results}
-    assert {name: each.status for name, each in results.items()} == {
-        ("model", "orders"): "success",
-        ("test", "unique_orders_id"): "pass",
-        ("model", "broken"): "error",
-        ("model", "after_broken"): "skipped",
-        ("model", "shops"): "success",
-        ("test", "unique_shops_id"): "fail",
-    }
-    assert results["model", "orders"].seconds > 0
-    assert results["test", "unique_shops_id"].failures == 1
-    broken, test, summary = sorted(str(failed).splitlines(), key=lambda line: line[0] == "I")
-    assert {broken.split(":")[0], test.split(":")[0]} == {
-        "model broken failed",
-        "test unique_shops_id failed",
-    }
-    assert 'column "***" not found' in str(failed)
-    assert "'typo' does not match" in summary
-    assert "hunter22" not in repr(failed.dbt_results)
-    assert "Done. PASS=3" in run.log.last_lines()
-    assert not {"target", "logs"} & {path.name for path in (tmp_path / "shop").iterdir()}
-    rows = "select * from orders where day = '2026-03-18' and region = 'no: 😀'"
-    assert execute(prepare({"kind": "query", "sql": rows}, {})).row_count == 3
 
 
 @pytest.mark.parametrize(
