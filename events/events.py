@@ -112,6 +112,8 @@ class WorkerJoined(Event, frozen=True, tag="worker.joined"):
     slots: int
     render_slots: int
     protocol: int = 1
+    # The pool that has joined the org under this id, for as long as the org has work for it.
+    pool: str | None = None
 
 
 class WorkerStalled(Event, frozen=True, tag="worker.stalled"):
@@ -344,13 +346,17 @@ class RunAdmitted(Event, frozen=True, tag="run.admitted"):
 
 
 class RunAssigned(Event, frozen=True, tag="run.assigned"):
-    """A slot is reserved, and the definition fixed. The run stays `queued` until it is claimed."""
+    """The run has a worker, and its definition is fixed. It stays `queued` until it is claimed.
+
+    With a `reservation` it needs no claim, and stays `queued` until the worker reports its start.
+    """
 
     run_id: str
     worker: str
     renders: bool = False
     timeout_seconds: int | None = None
     window: str | None = None
+    reservation: int | None = None
 
 
 class RunUnassigned(Event, frozen=True, tag="run.unassigned"):
@@ -365,6 +371,8 @@ class RunStarted(Event, frozen=True, tag="run.started"):
     # A pipeline's time-out. Other runs get theirs when they are assigned.
     timeout_seconds: int | None = None
     inputs: Inputs | None = None
+    # For a reserved run, which started before the scheduler heard of it.
+    started_at: datetime | None = None
 
 
 class RunStaged(Event, frozen=True, tag="run.staged"):

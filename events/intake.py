@@ -13,7 +13,7 @@ from .graph import MAX_STEPS
 from .json_limits import MAX_DEPTH, has_nul, is_deeper
 from .mistakes import Mistake, mistakes, nearest
 from .records import RejectionCode
-from .work import WORKER_MESSAGE, AnyWorkerMessage, clip
+from .work import WORKER_MESSAGE, AnyWorkerMessage, PoolHeartbeat, clip
 
 MAX_COMMAND_BYTES = 256 * 1024
 # A list of steps does not count towards that limit, so that the most steps fit even if each has
@@ -63,7 +63,7 @@ class Unreadable:
     reason: str
 
 
-Input = Request | AnyWorkerMessage | Tick | ResetClock
+Input = Request | AnyWorkerMessage | PoolHeartbeat | Tick | ResetClock
 
 TICK_RECORD = b'{"v":1,"type":"clock.tick"}'
 RESET_RECORD = b'{"v":1,"type":"clock.reset"}'

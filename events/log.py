@@ -25,11 +25,23 @@ class Decision(Entry, tag="decision", kw_only=True):
     events: list[AnyEvent]
 
 
+class Pool(Struct, frozen=True, forbid_unknown_fields=True):
+    """A worker that serves every org."""
+
+    name: str
+    agent: str
+    slots: int
+    render_slots: int
+    protocol: int
+    joined_at: datetime
+
+
 class Position(Entry, tag="position", kw_only=True):
     """Ends every transaction: the commands before `next_offset` have been dealt with."""
 
     next_offset: int
     last_tick_at: datetime | None = None
+    pools: tuple[Pool, ...] = ()
 
 
 class Outage(Entry, tag="outage", kw_only=True):

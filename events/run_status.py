@@ -78,7 +78,7 @@ def advance(run: RunStatus, event: RunChange, at: datetime) -> None:
     elif type(event) is RunStarted:
         run.status = "running"
         run.worker = event.worker
-        run.started_at = at
+        run.started_at = event.started_at or at
         run.inputs = event.inputs
         run.error = run.error_code = None
     elif type(event) is RunEnded:

@@ -18,7 +18,7 @@ from .log import AnyEntry
 from .records import DeadLetter, Notification, Result, RunStatus, Skip
 from .run_logs import LogChunk
 from .times import parse_time
-from .work import AnyWorkerMessage, Orders, Provision
+from .work import AnyWorkerMessage, Orders, PoolHeartbeat, Provision
 
 Schema = dict[str, Any]
 
@@ -96,7 +96,7 @@ class InputSchemas(GenerateJsonSchema):
 
 def documents() -> dict[str, Schema]:
     """Every document, by its path in the published folder."""
-    machinery = (*get_args(AnyWorkerMessage), _Tick, _Reset)
+    machinery = (*get_args(AnyWorkerMessage), PoolHeartbeat, _Tick, _Reset)
     commands = {
         name: model.model_json_schema(schema_generator=InputSchemas)
         for name, model in COMMAND_TYPES.items()

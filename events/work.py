@@ -27,6 +27,7 @@ Attempt = tuple[str, int]
 Inputs = dict[str, dict[str, Any]]
 _Id = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]{1,128}\Z")]
 _Slots = Annotated[int, Meta(ge=0, le=MAX_SLOTS)]
+_Protocol = Annotated[int, Meta(ge=1, le=1_000_000)]
 
 
 class WorkerMessage(Struct, tag_field="type", kw_only=True):
@@ -41,7 +42,9 @@ class Join(WorkerMessage, tag="worker.join", kw_only=True):
     agent: _Id
     slots: _Slots
     render_slots: _Slots = 0
-    protocol: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
+    protocol: _Protocol = 1
+    # The pool whose slots these are. Such a worker is given runs only when it says it is `ready`.
+    pool: _Id | None = None
 
 
 class Heartbeat(WorkerMessage, tag="worker.heartbeat", kw_only=True):
@@ -59,12 +62,22 @@ class Heartbeat(WorkerMessage, tag="worker.heartbeat", kw_only=True):
 class Update(Struct, omit_defaults=True, gc=False):
     """What became of a granted attempt. `stopped` confirms a stop order.
 
+    A reserved attempt is first reported `running`, or else `returned` if it will never start here.
     With `no_file`, a load's file for the run's date has not arrived, and `note` names it.
     """
 
     run_id: str
     attempt: int
-    status: Literal["delivery_queued", "delivering", "succeeded", "failed", "stopped", "no_file"]
+    status: Literal[
+        "running",
+        "returned",
+        "delivery_queued",
+        "delivering",
+        "succeeded",
+        "failed",
+        "stopped",
+        "no_file",
+    ]
     row_count: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     note: str | None = None
     error: str | None = None
@@ -82,6 +95,10 @@ class Update(Struct, omit_defaults=True, gc=False):
     dbt_results: tuple[DbtResult, ...] = ()
     # For a report with `send_if: changed`, sent or not: a digest of its result.
     fingerprint: Annotated[str, Meta(pattern=r"^[ -~]{1,128}\Z")] | None = None
+    # With `running`: how long the worker held the reserved attempt before it started it.
+    waited_ms: Annotated[int, Meta(ge=0, le=2**31)] = 0
+    # With `returned`: the assignment's. A repeated message then cannot return a later reservation.
+    reservation: int | None = None
 
 
 class Report(WorkerMessage, tag="worker.report", kw_only=True):
@@ -89,6 +106,8 @@ class Report(WorkerMessage, tag="worker.report", kw_only=True):
 
     updates: list[Update] = []
     claims: list[Attempt] = []
+    # Asks for reserved runs, until the worker holds this many in all. It counts only at once.
+    ready: Annotated[int, Meta(ge=0, le=2 * MAX_SLOTS)] = 0
 
 
 class Leave(WorkerMessage, tag="worker.leave", kw_only=True):
@@ -102,8 +121,20 @@ class DeliveredResult(Struct, frozen=True, gc=False):
     fingerprint: str
 
 
+class PoolHeartbeat(Struct, tag_field="type", tag="worker.pool", kw_only=True):
+    """Sent to every partition, every five seconds, by a worker that serves every org."""
+
+    v: int = 1
+    pool: _Id
+    agent: _Id
+    # 0 when it is shutting down.
+    slots: _Slots
+    render_slots: _Slots = 0
+    protocol: _Protocol = 2
+
+
 class Assignment(Struct, omit_defaults=True, kw_only=True, gc=False):
-    """All that a worker needs for one attempt. It starts only once claimed and granted."""
+    """All that a worker needs for one attempt. Unless reserved, it must be claimed and granted."""
 
     run_id: str
     attempt: int
@@ -133,6 +164,10 @@ class Assignment(Struct, omit_defaults=True, kw_only=True, gc=False):
     inputs: Inputs | None = None
     # The zone of the run's days and of its SQL session. None is UTC.
     run_timezone: str | None = None
+    # A reserved attempt needs no claim. The worker starts it when it has a slot, highest
+    # `priority` first, or returns it with this number.
+    reservation: int | None = None
+    priority: int = 0
 
 
 class Orders(Struct, kw_only=True):
@@ -149,6 +184,8 @@ class Orders(Struct, kw_only=True):
     # "lost": stop every run, and join again under a new id.
     # "retired": the elastic agent has been stopped; serve this org no longer.
     dismissed: Literal["lost", "retired"] | None = None
+    # For a pool: how many of the org's queued runs it could take, whenever that has changed.
+    waiting: int | None = None
 
 
 class Provision(Struct, kw_only=True):
@@ -162,7 +199,9 @@ class Provision(Struct, kw_only=True):
 
 
 AnyWorkerMessage = Join | Heartbeat | Report | Leave
-WORKER_MESSAGE: json.Decoder[AnyWorkerMessage] = json.Decoder(AnyWorkerMessage)
+WORKER_MESSAGE: json.Decoder[AnyWorkerMessage | PoolHeartbeat] = json.Decoder(
+    AnyWorkerMessage | PoolHeartbeat
+)
 ORDERS = json.Decoder(Orders)
 
 

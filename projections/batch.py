@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, assert_never, get_args
 
-from msgspec import Struct
+from msgspec import Struct, json
 from msgspec.structs import astuple
 
 from ..events import events as e
@@ -35,6 +35,8 @@ class Progress(Struct):
     checksum: int | None = None
     log_time: datetime | None = None
     last_tick_at: datetime | None = None
+    # The workers that serve every org, as JSON.
+    pools: str = "[]"
 
 
 def checksum(value: bytes | None) -> int:
@@ -77,6 +79,7 @@ class EventBatch:
                 self._decision(entry, offset << _INDEX_BITS)
             case log.Position():
                 progress.last_tick_at = entry.last_tick_at or progress.last_tick_at
+                progress.pools = json.encode(entry.pools).decode()
             case log.Outage():
                 for org in entry.orgs or [None]:
                     self.updates.append(("add_outage", (org, partition, entry.since, entry.at)))

@@ -31,17 +31,17 @@ INSERT INTO progress (partition) SELECT generate_series(0, $1 - 1)
 WHERE NOT EXISTS (SELECT FROM progress)
 
 -- name: progress
-SELECT partition, next_offset, checksum, log_time, last_tick_at FROM progress
+SELECT partition, next_offset, checksum, log_time, last_tick_at, pools::text FROM progress
 
 -- name: advance
 UPDATE progress p
 SET next_offset = n.next_offset, checksum = n.checksum, log_time = n.log_time,
-    last_tick_at = n.last_tick_at, lag = n.lag, checked_at = now(),
+    last_tick_at = n.last_tick_at, pools = n.pools::jsonb, lag = n.lag, checked_at = now(),
     projected_at = CASE WHEN n.next_offset = n.first_offset THEN p.projected_at ELSE now() END
 FROM unnest(
     $1::integer[], $2::bigint[], $3::bigint[], $4::timestamptz[], $5::timestamptz[],
-    $6::bigint[], $7::bigint[]
-) AS n (partition, next_offset, checksum, log_time, last_tick_at, first_offset, lag)
+    $6::text[], $7::bigint[], $8::bigint[]
+) AS n (partition, next_offset, checksum, log_time, last_tick_at, pools, first_offset, lag)
 WHERE p.partition = n.partition AND p.next_offset = n.first_offset
 
 -- name: tables_of_orgs

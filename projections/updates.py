@@ -57,6 +57,9 @@ def updates_for(
                 yield "begin_uptime", (org, event.agent_id, ordinal, at)
             elif event.state == "stopped":
                 yield "end_uptime", (org, event.agent_id, at)
+        case e.WorkerJoined(pool=str()):
+            # The views show a pool once, from the position, whether or not it has joined the org.
+            pass
         case e.WorkerJoined():
             slots = (event.slots, event.render_slots)
             yield "add_worker", (org, event.worker, event.agent, *slots, at, event.protocol)

@@ -43,6 +43,9 @@ ALTER TABLE jobs
     ADD after_all text[] NOT NULL DEFAULT '{}',
     ADD after_all_met text[] NOT NULL DEFAULT '{}';
 
+-- The workers that serve every org, as the partition's last position lists them.
+ALTER TABLE progress ADD COLUMN pools jsonb NOT NULL DEFAULT '[]';
+
 ALTER TABLE workers
     ADD protocol integer NOT NULL DEFAULT 1,
     ADD stalled boolean NOT NULL DEFAULT false;

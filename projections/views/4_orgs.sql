@@ -22,8 +22,16 @@ CROSS JOIN LATERAL (
 ) used;
 
 CREATE OR REPLACE VIEW ontick.workers AS
-SELECT org, worker, agent_id, slots, render_slots, joined_at, protocol, stalled
-FROM ontick_data.workers;
+SELECT org, worker, agent_id, slots, render_slots, joined_at, protocol, stalled,
+    false AS all_orgs
+FROM ontick_data.workers
+UNION ALL
+SELECT o.org, name, agent, slots, render_slots, joined_at, protocol, false, true
+FROM ontick_data.orgs o JOIN ontick_data.progress USING (partition)
+CROSS JOIN jsonb_to_recordset(pools) AS pool (
+    name text, agent text, slots integer, render_slots integer, joined_at timestamptz,
+    protocol integer
+);
 
 CREATE OR REPLACE VIEW ontick.agents AS
 SELECT a.org, a.agent_id, a.kind, a.users,
@@ -33,7 +41,7 @@ SELECT a.org, a.agent_id, a.kind, a.users,
 FROM ontick_data.agents a
 CROSS JOIN LATERAL (
     SELECT count(*) AS workers, coalesce(sum(slots), 0) AS slots
-    FROM ontick_data.workers WHERE org = a.org AND agent_id = a.agent_id
+    FROM ontick.workers WHERE org = a.org AND agent_id = a.agent_id
 ) w;
 
 CREATE OR REPLACE VIEW ontick.agent_uptime AS

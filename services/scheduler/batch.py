@@ -12,10 +12,10 @@ from msgspec import json, structs
 from ...events import intake
 from ...events.events import AnyEvent
 from ...events.intake import Rejection, Request, ResetClock, Tick, Unreadable
-from ...events.log import AnyEntry, Decision, Position
+from ...events.log import AnyEntry, Decision
 from ...events.records import DeadLetter, Notification, Result
 from ...events.times import from_millis
-from ...events.work import AnyWorkerMessage, Provision, clip
+from ...events.work import AnyWorkerMessage, PoolHeartbeat, Provision, clip
 from ...infra.topics import Topics
 from .clock import LogClock
 from .core.fault import Fault
@@ -101,7 +101,7 @@ class CommandBatch:
         elif isinstance(item, Tick):
             if self._clock.counts(record.offset, record.timestamp):
                 self._decide(item, record)
-        elif isinstance(item, ResetClock):
+        elif isinstance(item, ResetClock | PoolHeartbeat):
             self._decide(item, record)
         elif (home := self._topics.partition_of(item.org)) != self._number:
             self._records["commands", home].append((item.org.encode(), _forwarded(item, record)))
@@ -157,15 +157,14 @@ class CommandBatch:
         self._records["dead-letters", self._number].append((None, encoded))
         self.out.size += len(encoded)
 
-    def records_to_commit(self, next_offset: int, at: datetime) -> Records:
+    def records_to_commit(self, next_offset: int) -> Records:
         """Everything that the transaction writes. Its events end with the new position."""
         out, number, records = self.out, self._number, self._records
         events = records["events", number]
         for entry in out.entries:
             key = entry.org.encode() if isinstance(entry, Decision) else None
             events += [(key, value) for value in _encoded(entry)]
-        position = Position(at=at, next_offset=next_offset, last_tick_at=self._core.last_tick_at)
-        events.append((None, _encode(position)))
+        events.append((None, _encode(self._core.position(next_offset))))
         if out.statuses:
             records["run-status", number] = out.encode_statuses()
         for orders in out.orders:

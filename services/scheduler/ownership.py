@@ -45,6 +45,7 @@ class Ownership:
         self._settings, self._topics, self._number = settings, topics, number
         self._writer, self._snapshotter, self._faults = writer, snapshotter, faults
         self._position_due = 0.0
+        self._recorded_pools = self.core.pools.listed
         self._log_version = restored.log_version
         # Gaps in the commands before this offset have been checked, and are not deleted records.
         self._checked_until = 0
@@ -81,7 +82,7 @@ class Ownership:
             batch.out.entries.append(lost)
             self._lost = None
         position_due = not self.core.heartbeats_unknown and time.monotonic() >= self._position_due
-        if position_due or not batch.empty:
+        if position_due or not batch.empty or self.core.pools.listed != self._recorded_pools:
             await self._commit(batch)
         else:
             self._snapshotter.idled()
@@ -107,10 +108,11 @@ class Ownership:
         if self._log_version != VERSION:
             entries, self._log_version = batch.out.entries, VERSION
             entries.insert(0, Upgraded(at=entries[0].at if entries else self.core.now))
-        records = batch.records_to_commit(self.next_offset, self.core.now)
+        records = batch.records_to_commit(self.next_offset)
         with metrics.COMMITS.time():
             offsets = await self._writer.commit(records)
         self._position_due = time.monotonic() + IDLE_POSITION_SECONDS
+        self._recorded_pools = self.core.pools.listed
         faults = self._faults
         faults.to_quarantine = self.core.pending_quarantines()
         faults.by_offset = {

@@ -11,7 +11,7 @@ from aiokafka.errors import KafkaError
 from msgspec import json, structs
 from prometheus_client import Counter
 
-from ...events.work import AnyWorkerMessage, Report
+from ...events.work import AnyWorkerMessage, PoolHeartbeat, Report
 from ...infra.errors import Unreachable
 from ...infra.health import Health
 from ...infra.kafka import producer, time_limit
@@ -43,13 +43,14 @@ class MessageWriter:
         self._duty = f"worker reports {partition}"
         self._sessions: dict[OrgSession, None] = {}
         self._woken = asyncio.Event()
-        self._unsent: deque[tuple[bytes, bytes]] = deque()
+        self._unsent: deque[tuple[bytes | None, bytes]] = deque()
+        self._pool_heartbeat: PoolHeartbeat | None = None
         self._sending_updates = False
         health.unready(self._duty, "joining")
 
     @property
     def empty(self) -> bool:
-        return not (self._sessions or self._unsent)
+        return not (self._sessions or self._unsent or self._pool_heartbeat)
 
     @property
     def has_unsent_outcomes(self) -> bool:
@@ -57,6 +58,11 @@ class MessageWriter:
 
     def wake(self, session: OrgSession) -> None:
         self._sessions[session] = None
+        self._woken.set()
+
+    def announce(self, heartbeat: PoolHeartbeat) -> None:
+        """It replaces any earlier one that is still waiting to be sent."""
+        self._pool_heartbeat = heartbeat
         self._woken.set()
 
     async def run(self) -> None:
@@ -74,6 +80,9 @@ class MessageWriter:
 
     def _collect(self) -> None:
         self._woken.clear()
+        if self._pool_heartbeat:
+            self._unsent.append((None, json.encode(self._pool_heartbeat)))
+            self._pool_heartbeat = None
         sessions, self._sessions = self._sessions, {}
         for session in sessions:
             key = session.org.encode()

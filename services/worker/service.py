@@ -1,4 +1,4 @@
-"""The worker role: joins each org, sends heartbeats, and drains when it is told to stop."""
+"""A worker's life: it joins each org, sends heartbeats, and drains when it is told to stop."""
 
 import asyncio
 import logging
@@ -6,18 +6,19 @@ import os
 import re
 import secrets
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from itertools import count
 from time import monotonic
+from typing import Any
 
 from prometheus_client import Counter, Gauge
 
 from ...events.versions import NewerFormat
 from ...events.work import HEARTBEAT_SECONDS
-from ...infra.runtime import Lifecycle, Role
+from ...infra.runtime import Lifecycle
 from ...infra.settings import Settings
-from ...infra.topics import Topics, open_topics
+from ...infra.topics import Topics
 from .message_writer import MessageWriter
 from .order_reader import Addressee, OrderReader, ReceivedOrders
 from .runner import Runner
@@ -48,19 +49,8 @@ class WorkerOptions:
     render_slots: int = 2
     delivery_slots: int = 3
     imports: Sequence[str] = ()
-
-
-def worker_role(options: WorkerOptions) -> Role:
-    async def role(settings: Settings, life: Lifecycle) -> None:
-        runner = Runner(settings, options.imports, options.delivery_slots)
-        try:
-            await runner.load()
-            topics = await open_topics(settings)
-            await WorkerService(settings, topics, options, runner, life).run()
-        finally:
-            runner.close()
-
-    return role
+    reserve: int = 100
+    all_orgs: bool = False
 
 
 class WorkerService:
@@ -74,23 +64,24 @@ class WorkerService:
     ) -> None:
         host = re.sub(r"[^A-Za-z0-9-]", "", socket.gethostname().partition(".")[0])[:63]
         self._name = f"{host or 'worker'}-{os.getpid()}-{secrets.token_hex(3)}"
-        self._capacity = Capacity(options.agent, options.slots, options.render_slots)
+        self._capacity = Capacity(
+            options.agent, options.slots, options.render_slots, options.reserve
+        )
         self._runner = runner
         self._topics = topics
         self._life = life
-        partitions = {org: topics.partition_of(org) for org in options.orgs or [settings.org]}
+        self._orgs = dict.fromkeys(options.orgs or [settings.org])
         self._writers = {
             partition: MessageWriter(settings, topics.name("commands"), partition, life.health)
-            for partition in set(partitions.values())
+            for partition in self._partitions()
         }
-        self._orgs = {org: self._writers[partition] for org, partition in partitions.items()}
         self._reader = OrderReader(
             settings,
             topics.name("work"),
             self._writers,
             self._name,
             life.health,
-            on_start=self._join_all,
+            on_start=self._begin,
             on_orders=self._apply,
             on_newer_orders=self._step_aside,
         )
@@ -100,14 +91,19 @@ class WorkerService:
         self._rejoins = count(2)
         self._retired = asyncio.Event()
 
-    async def run(self) -> None:
-        loops = [
+    def _partitions(self) -> set[int]:
+        return set(map(self._topics.partition_of, self._orgs))
+
+    def _loops(self) -> list[Coroutine[Any, Any, None]]:
+        return [
             self._reader.run(),
             self._send_heartbeats(),
             self._runner.logs.run(self._topics),
             *(writer.run() for writer in self._writers.values()),
         ]
-        tasks = [asyncio.create_task(loop) for loop in (*loops, self._serve())]
+
+    async def run(self) -> None:
+        tasks = [asyncio.create_task(loop) for loop in (*self._loops(), self._serve())]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
@@ -117,19 +113,29 @@ class WorkerService:
                 task.cancel()
             await asyncio.wait(tasks)
 
-    def _join_all(self) -> None:
+    def _begin(self) -> None:
         for org in self._orgs:
             self._join(org)
-        details = {"worker": self._name, "agent": self._capacity.agent, "orgs": len(self._orgs)}
+        self._log_ready(len(self._orgs))
+
+    def _log_ready(self, orgs: int | str) -> None:
+        details = {"worker": self._name, "agent": self._capacity.agent, "orgs": orgs}
         log.info("worker ready", extra=details | {"handlers": ",".join(self._runner.handlers)})
 
-    def _join(self, org: str) -> None:
-        again = self._dismiss(org)
-        if not self._life.stopping.is_set():
-            worker = f"{self._name}.{next(self._rejoins)}" if again else self._name
-            self._sessions[org] = OrgSession(
-                org, worker, self._capacity, self._runner, self._orgs[org].wake
-            )
+    def _new_id(self) -> str:
+        return f"{self._name}.{next(self._rejoins)}"
+
+    def _join(self, org: str) -> OrgSession | None:
+        return self._open_session(org, self._new_id() if self._dismiss(org) else self._name)
+
+    def _open_session(self, org: str, worker: str) -> OrgSession | None:
+        if self._life.stopping.is_set():
+            return None
+        self._sessions[org] = OrgSession(org, worker, self._capacity, self._runner, self._wake)
+        return self._sessions[org]
+
+    def _wake(self, session: OrgSession) -> None:
+        self._writers[self._topics.partition_of(session.org)].wake(session)
 
     def _dismiss(self, org: str) -> bool:
         if session := self._sessions.pop(org, None):
@@ -152,13 +158,18 @@ class WorkerService:
             details = {"org": orders.org, "worker": orders.worker}
             if orders.dismissed == "lost":
                 log.warning("declared lost: stopping its runs, joining afresh", extra=details)
-                self._join(orders.org)
             else:
                 log.info("retired: the agent was stopped, or the org deleted", extra=details)
-                self._dismiss(orders.org)
-                del self._orgs[orders.org]
-                if not self._orgs:
-                    self._retired.set()
+            self._follow_dismissal(orders.org, lost=orders.dismissed == "lost")
+
+    def _follow_dismissal(self, org: str, *, lost: bool) -> None:
+        if lost:
+            self._join(org)
+            return
+        self._dismiss(org)
+        del self._orgs[org]
+        if not self._orgs:
+            self._retired.set()
 
     def _step_aside(self, addressee: Addressee, error: NewerFormat) -> None:
         """Leaves the org's runs to workers that can read its orders, but finishes its own."""
@@ -175,10 +186,13 @@ class WorkerService:
         while True:
             self._life.health.beat("worker")
             await asyncio.sleep(HEARTBEAT_SECONDS)
-            for session in self._sessions.values():
-                session.request_heartbeat()
-            self._dismissed = [session for session in self._dismissed if session.running]
-            self._runner.trim()
+            self._beat()
+
+    def _beat(self) -> None:
+        for session in self._sessions.values():
+            session.request_heartbeat()
+        self._dismissed = [session for session in self._dismissed if session.running]
+        self._runner.trim()
 
     def _running(self) -> int:
         return sum(len(session.running) for session in [*self._sessions.values(), *self._dismissed])

@@ -38,7 +38,7 @@ class Service:
             while records and not batch.full:
                 batch.take(records.popleft())
             batch.settle()
-            transactions.append(batch.records_to_commit(self.offset, self.core.now))
+            transactions.append(batch.records_to_commit(self.offset))
         return transactions
 
 

@@ -12,8 +12,17 @@ from unittest.mock import patch
 from msgspec import json
 
 from ontick.events import intake
-from ontick.events.log import ENTRY, Position
-from ontick.events.work import PROTOCOL, Heartbeat, Join, Leave, Provision, Report, Update
+from ontick.events.log import ENTRY
+from ontick.events.work import (
+    PROTOCOL,
+    Heartbeat,
+    Join,
+    Leave,
+    PoolHeartbeat,
+    Provision,
+    Report,
+    Update,
+)
 from ontick.services.scheduler.core import reasons
 from ontick.services.scheduler.core.output import Output
 from ontick.services.scheduler.core.partition import Partition
@@ -25,11 +34,15 @@ STEPS = 90
 
 
 class Worker:
-    def __init__(self, org, name, agent, slots, render_slots, protocol):
+    def __init__(self, org, name, agent, slots, render_slots, protocol, reserve, pool):
         self.address = {"org": org, "worker": name}
         self.offer = {"agent": agent, "slots": slots, "render_slots": render_slots}
         self.orders = deque()
-        self.outbox = deque([Join(**self.address, **self.offer, protocol=protocol)])
+        self.outbox = deque([Join(**self.address, **self.offer, protocol=protocol, pool=pool)])
+        # How many runs it asks for beyond its slots. With None it never says that it is ready.
+        self.reserve, self.pool, self.waiting = reserve, pool, 0
+        # The number of each reserved attempt, and the attempts that it has really started.
+        self.reserved, self.started = {}, []
         # Each attempt's status.
         self.holding = {}
         self.gone = None
@@ -38,18 +51,39 @@ class Worker:
         while self.orders and not self.gone:
             orders = self.orders.popleft()
             self.gone = orders.dismissed
+            if orders.waiting is not None:
+                self.waiting = orders.waiting
             for attempt in orders.stop:
+                if attempt in self.reserved:
+                    self.hand_back(attempt)
                 # Some work is slow to stop.
                 if attempt in self.holding and (healthy or rng.random() < 0.7):
                     del self.holding[attempt]
                     self.say(Update(*attempt, "stopped"))
-            claims = [(each.run_id, each.attempt) for each in orders.assign]
+            given = {(each.run_id, each.attempt): each.reservation for each in orders.assign}
+            self.reserved |= {attempt: number for attempt, number in given.items() if number}
+            claims = [attempt for attempt, number in given.items() if not number]
             if claims and (healthy or rng.random() < 0.95):
                 self.holding |= dict.fromkeys(claims, "queued")
                 self.outbox.append(Report(**self.address, claims=claims))
-            self.holding |= {each: "running" for each in orders.grant if each in self.holding}
+            for attempt in filter(self.holding.__contains__, orders.grant):
+                self.start(attempt)
+
+    def start(self, attempt):
+        self.holding[attempt] = "running"
+        self.started.append(attempt)
+
+    def hand_back(self, attempt):
+        self.say(Update(*attempt, "returned", reservation=self.reserved.pop(attempt)))
 
     def work(self, rng, *, healthy):
+        for attempt in list(self.reserved):
+            if healthy or rng.random() < 0.5:
+                del self.reserved[attempt]
+                self.start(attempt)
+                self.say(Update(*attempt, "running", waited_ms=rng.choice((0, 300, 10**6))))
+            elif rng.random() < 0.6:
+                self.hand_back(attempt)
         for attempt, status in list(self.holding.items()):
             if status == "queued" or not (healthy or rng.random() < 0.4):
                 continue
@@ -66,12 +100,16 @@ class Worker:
 
     def beat(self):
         claims = [attempt for attempt, status in self.holding.items() if status == "queued"]
-        self.outbox.append(
-            Heartbeat(**self.address, **self.offer, holding=list(self.holding), claims=claims)
-        )
+        holding = [*self.holding, *self.reserved]
+        self.outbox.append(Heartbeat(**self.address, **self.offer, holding=holding, claims=claims))
+        if self.pool:
+            self.outbox.append(PoolHeartbeat(pool=self.pool, **self.offer))
+        if self.waiting:
+            self.say()
 
-    def say(self, update):
-        self.outbox.append(Report(**self.address, updates=[update]))
+    def say(self, *updates):
+        ready = 0 if self.reserve is None else self.offer["slots"] + self.reserve
+        self.outbox.append(Report(**self.address, updates=list(updates), ready=ready))
 
 
 class Chaos:
@@ -90,7 +128,7 @@ class Chaos:
         self.core = Partition(self.round_size)
         self.auditor = Auditor(self.front)
         self.log, self.workers, self.said, self.sent = [], [], [], []
-        self.started_workers = 0
+        self.started_workers, self.all_workers = 0, []
         self.healthy = False
 
     def play(self):
@@ -137,8 +175,7 @@ class Chaos:
             is_reset = isinstance(item, intake.ResetClock)
             at = self.now - timedelta(seconds=40 * (stepped_back and not is_reset))
             self.core.handle(item, at, out)
-        position = Position(at=self.core.now, next_offset=0, last_tick_at=self.core.last_tick_at)
-        records = [json.encode(entry) for entry in (*out.entries, position)]
+        records = [json.encode(entry) for entry in (*out.entries, self.core.position(0))]
         self.log += records
         self.auditor.check(self.core, item, out, records)
         self.deliver(out)
@@ -216,7 +253,12 @@ class Chaos:
         self.started_workers += 1
         size = (50, 50) if self.healthy else (self.rng.randint(1, 3), self.rng.randint(0, 1))
         protocol = 1 if not self.healthy and self.rng.random() < 0.2 else PROTOCOL
-        self.workers.append(Worker(org, f"w{self.started_workers}", agent, *size, protocol))
+        name = f"w{self.started_workers}"
+        reserve = None if protocol == 1 else self.rng.choice((None, 0, 3))
+        is_pool = reserve is not None and not self.healthy and self.rng.random() < 0.25
+        pool = f"pool-{name}" if is_pool else None
+        self.workers.append(Worker(org, name, agent, *size, protocol, reserve, pool))
+        self.all_workers.append(self.workers[-1])
 
     def add_worker(self):
         self.start_worker(self.rng.choice(self.orgs), self.rng.choice(commands.AGENTS))
@@ -230,7 +272,8 @@ class Chaos:
                 return
             self.workers.remove(worker)
             if trouble == "leave":
-                self.feed(Leave(**worker.address))
+                for message in (*worker.outbox, Leave(**worker.address)):
+                    self.feed(message)
 
     def exchange(self):
         for worker in list(self.workers):
@@ -268,6 +311,7 @@ class Chaos:
             if not any(org.runs for org in self.core.orgs.values()):
                 break
         self.auditor.check_all_ended(self.core)
+        self.auditor.check_starts([each for worker in self.all_workers for each in worker.started])
 
 
 _QUIET = {"full_cron": "", "published": True}

@@ -5,6 +5,7 @@ event against the state before it. It works the rules out the slow and obvious w
 """
 
 from collections import Counter, defaultdict
+from copy import deepcopy
 from datetime import timedelta
 
 from ontick.events import events as e
@@ -13,6 +14,7 @@ from ontick.events.log import ENTRY, Decision
 from ontick.events.records import ENDED
 from ontick.events.schedule import schedule_of
 from ontick.events.times import DAY, EPOCH, FOREVER
+from ontick.events.work import PoolHeartbeat, Report
 from ontick.services.scheduler.core.evolve import evolve
 from ontick.services.scheduler.core.floors import due_at
 from ontick.services.scheduler.core.output import Output
@@ -56,6 +58,9 @@ class Auditor:
         self.seen = Counter()
         self.records = {}
         self.granted = set()
+        self.recorded_starts = set()
+        # By org and worker: how many runs it last said that it was ready to hold.
+        self.ready = {}
         self.answered = {}
         self.charges = defaultdict(list)
         # By org, job and schedule: every occurrence up to here is accounted for.
@@ -77,6 +82,8 @@ class Auditor:
 
     def check(self, core, item, out, records):
         self._follow_clock(core, item)
+        if isinstance(item, Report) and item.ready:
+            self.ready[item.org, item.worker] = item.ready
         events = []
         for entry in map(ENTRY.decode, records[:-1]):
             if isinstance(entry, Decision):
@@ -100,7 +107,7 @@ class Auditor:
             return
         if isinstance(self.last_input, Tick):
             self._check_settled(core)
-        elif events and not isinstance(self.last_input, ResetClock):
+        elif events and not isinstance(self.last_input, ResetClock | PoolHeartbeat):
             self._check_reasons(core.orgs[self.last_input.org])
 
     def _follow_clock(self, core, item):
@@ -151,6 +158,9 @@ class Auditor:
                 assert org.facts.agents[event.agent].spec.allows(event.run_as)
             case e.RunAssigned():
                 self._judge_assignment(org, event, run)
+            case e.RunStarted():
+                self.recorded_starts.add((event.run_id, run.record.attempt))
+                assert (run.assigned_at or at) <= (event.started_at or at) <= at
             case e.WorkerGone(cause="lost"):
                 assert not self.heartbeats_unknown and at >= self.grace_until, (
                     "blamed a worker for an outage"
@@ -176,10 +186,13 @@ class Auditor:
         assert not self.heartbeats_unknown, "assigned before the first tick after an outage"
         assert worker.agent == run.record.agent == policy.agent, "on another agent"
         assert run.record.status == "queued" and run.worker is None
-        assert has_room(org, worker, run), "no slot was free, or the worker is too old"
+        slots = 0 if worker.pool else worker.slots
+        if event.reservation:
+            slots = max(slots, self.ready[org.id, worker.id])
+        assert has_room(org, worker, run, slots), "no slot was free, or the worker is too old"
         for other in in_line(org, "queued"):
             if other.rank < run.rank and not other.worker and other.record.agent == worker.agent:
-                assert not has_room(org, worker, other), "out of order"
+                assert not has_room(org, worker, other, slots), "out of order"
 
     def _account(self, org, event, run, at):
         """Each occurrence is dealt with once, in order, and none is left out."""
@@ -291,6 +304,7 @@ class Auditor:
             self.pipelines.check_settled(org)
             self._check_reasons(org)
         fresh.restart(heartbeats_unknown=False)
+        fresh.pools = deepcopy(core.pools)
         for org_id, agenda in core._agendas.items():
             for worker, at in agenda.last_heartbeat.items():
                 fresh.set_last_heartbeat(org_id, worker, at)
@@ -330,6 +344,11 @@ class Auditor:
         for run in in_line(org, "queued"):
             assert run.worker or run.record.wait_reason, f"{run} does not say why it waits"
 
+    def check_starts(self, attempts):
+        """Judges the attempts that workers really started."""
+        assert len(attempts) == len(set(attempts)), "an attempt started twice"
+        assert self.recorded_starts >= set(attempts), "it started, and the history says it did not"
+
     def check_all_ended(self, core):
         assert all(record.status in ENDED for record in self.records.values()), "a run is stuck"
         for org in core.orgs.values():
@@ -352,7 +371,7 @@ def overlaps(org, run):
     )
 
 
-def has_room(org, worker, wanted):
+def has_room(org, worker, wanted, slots):
     job, record = org.job_of(wanted), wanted.record
     renders = job.policy.renders
     replaces_slice = b"incremental" in bytes(job.definition) and (
@@ -369,7 +388,7 @@ def has_room(org, worker, wanted):
         if run.worker == worker.id and run.record.status in ("queued", "running")
     ]
     rendering = sum(run.renders for run in busy)
-    return len(busy) < worker.slots and (not renders or rendering < worker.render_slots)
+    return len(busy) < slots and (not renders or rendering < worker.render_slots)
 
 
 def _inside(window, clock):

@@ -10,7 +10,8 @@ from ontick.infra.kafka import producer
 from ontick.infra.runtime import Lifecycle
 from ontick.infra.topics import admin_client, open_topics
 from ontick.services.worker import order_reader, service
-from ontick.services.worker.service import WorkerOptions, worker_role
+from ontick.services.worker.role import worker_role
+from ontick.services.worker.service import WorkerOptions
 from support.stack import until
 from support.worker import assignment, task
 

@@ -11,7 +11,8 @@ _MAX_SLOTS = 10_000
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
+    orgs = parser.add_mutually_exclusive_group()
+    orgs.add_argument(
         "--org",
         dest="orgs",
         action="append",
@@ -19,6 +20,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=_id,
         metavar="ORG",
         help="an org to serve; may be repeated (default: ONTICK_ORG, else 'default')",
+    )
+    orgs.add_argument(
+        "--all-orgs", action="store_true", help="serve every org, from one total of --slots"
     )
     parser.add_argument(
         "--agent", type=_id, default="default", help="the agent to serve (default: 'default')"
@@ -30,6 +34,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     ):
         text = f"{what} at once, for each org (default: {default})"
         parser.add_argument(flag, type=_slots(least), default=default, metavar="N", help=text)
+    parser.add_argument(
+        "--reserve",
+        type=_slots(0),
+        default=100,
+        metavar="N",
+        help="the most runs to hold ready for a slot, in a burst of quick ones (default: 100)",
+    )
     parser.add_argument(
         "--import",
         dest="imports",
@@ -49,7 +60,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from ....infra.runtime import run_roles
     from ....infra.settings import load_settings
-    from ...worker.service import WorkerOptions, worker_role
+    from ...worker.role import worker_role
+    from ...worker.service import WorkerOptions
 
     options = WorkerOptions(
         orgs=args.orgs,
@@ -58,6 +70,8 @@ def run(args: Namespace) -> int:
         render_slots=args.render_slots,
         delivery_slots=args.delivery_slots,
         imports=args.imports,
+        reserve=args.reserve,
+        all_orgs=args.all_orgs,
     )
     health = None if args.health_port is None else (args.host, args.health_port)
     run_roles(load_settings(), [worker_role(options)], health_address=health)

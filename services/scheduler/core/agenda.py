@@ -175,8 +175,12 @@ class Agenda:
         self.affected_by_steps: deque[Run] = deque()
         # Agents whose queues, workers or settings have changed.
         self.changed_agents: dict[str, None] = {}
-        # When each worker last sent anything. It is the only state that the events do not hold.
+        # When each worker last sent anything. The events hold neither this nor the next two.
         self.last_heartbeat: dict[str, datetime] = {}
+        # By agent and worker: how many runs it is ready to hold, and when it said so.
+        self.ready: dict[str, dict[str, tuple[int, datetime]]] = {}
+        # For each pool, how many runs it was last told are waiting.
+        self.told_waiting: dict[str, int] = {}
 
     def busy(self, now: datetime) -> bool:
         waiting = self.firing or self.pending.changed or self.changed_agents

@@ -15,6 +15,8 @@ from .state import TABLE_KINDS, Job, Run, Worker, WorkerLoad
 HEARTBEAT_TIMEOUT = timedelta(seconds=30)
 # A worker that is slow to read may only be catching up, so runs wait at least this long for it.
 STALLED_WAIT = timedelta(minutes=2)
+# A run that is reserved for a dead worker fails, so a worker's `ready` counts only while fresh.
+READY_LASTS = timedelta(seconds=1)
 EARLIER_ROW_COUNTS = 100
 SLOT = Wait("slot", "Waiting for a free slot")
 OFFLINE = Wait("agent_offline", "Agent is offline")
@@ -30,8 +32,11 @@ def assign(ctx: Context, limit: float, rank_limit: float) -> None:
         if not _fill_slots(ctx, agent_id, limit, rank_limit):
             changed[agent_id] = None
             continue
+        ctx.agenda.ready.pop(agent_id, None)
         for queue in ctx.agenda.queues_of(agent_id):
             _publish_waits(ctx, agent_id, queue, limit)
+        if ctx.pools.listed:
+            _tell_pools(ctx, agent_id)
         elastic.watch(ctx, agent_id)
 
 
@@ -41,11 +46,17 @@ def _fill_slots(ctx: Context, agent_id: str, limit: float, rank_limit: float) ->
     if not queues:
         return True
     loads, last_heartbeat = ctx.org.agent_workers.get(agent_id, {}), ctx.agenda.last_heartbeat
+    ready = {
+        worker_id: count
+        for worker_id, (count, said_at) in ctx.agenda.ready.get(agent_id, {}).items()
+        if ctx.now - said_at < READY_LASTS
+    }
     # Sorted so that the worker with the most free slots is first, then the one with the lowest id.
+    # So a run goes into a reserve, or to a pool, only when no slot is free for it.
     free = sorted(
-        (load.slots - load.worker.slots, worker_id)
+        (load.slots - _own_slots(load), worker_id)
         for worker_id, load in loads.items()
-        if load.slots < load.worker.slots
+        if _has_room(load, ready)
         and not load.worker.stalled
         and ctx.now - last_heartbeat.get(worker_id, EPOCH) < HEARTBEAT_TIMEOUT
     )
@@ -54,13 +65,27 @@ def _fill_slots(ctx: Context, agent_id: str, limit: float, rank_limit: float) ->
         if run.rank >= rank_limit or limit <= 0:
             return False
         queue.line.discard(run)
-        if _assign_run(ctx, run, loads[free[index][1]].worker):
-            minus_free_slots, worker_id = free.pop(index)
-            if minus_free_slots < -1:
+        minus_free_slots, worker_id = free[index]
+        load = loads[worker_id]
+        if _assign_run(ctx, run, load.worker, reserved=worker_id in ready):
+            del free[index]
+            if _has_room(load, ready):
                 insort(free, (minus_free_slots + 1, worker_id))
         # Large definitions use up the transaction's budget long before the limit on runs.
         limit = limit - 1 if ctx.out.budget > 0 else 0
     return True
+
+
+def _own_slots(load: WorkerLoad) -> int:
+    """A pool's slots may be in use for other orgs, so only the pool knows whether one is free."""
+    return 0 if load.worker.pool else load.worker.slots
+
+
+def _has_room(load: WorkerLoad, ready: dict[str, int]) -> bool:
+    worker = load.worker
+    return load.slots < _own_slots(load) or (
+        worker.slots > 0 and load.slots < ready.get(worker.id, 0)
+    )
 
 
 def _first_match(
@@ -82,7 +107,7 @@ def _first_match(
     return best
 
 
-def _assign_run(ctx: Context, run: Run, worker: Worker) -> bool:
+def _assign_run(ctx: Context, run: Run, worker: Worker, *, reserved: bool) -> bool:
     record = run.record
     job = ctx.org.jobs[record.job_id]
     if job.validation_error is not None:
@@ -93,8 +118,11 @@ def _assign_run(ctx: Context, run: Run, worker: Worker) -> bool:
         return False
     policy = job.policy
     window = archives.window_of(job, run, record.cutoff)
+    reservation = worker.reservations + 1 if reserved else None
     ctx.emit(
-        e.RunAssigned(record.run_id, worker.id, policy.renders, policy.timeout_seconds, window)
+        e.RunAssigned(
+            record.run_id, worker.id, policy.renders, policy.timeout_seconds, window, reservation
+        )
     )
     ctx.out.assign(ctx.org.id, record.agent, worker.id, _assignment(ctx, run, job, worker))
     return True
@@ -119,6 +147,8 @@ def _assignment(ctx: Context, run: Run, job: Job, worker: Worker) -> Assignment:
         params=record.params,
         run_timezone=record.timezone,
         inputs=run.inputs or None,
+        reservation=run.reservation,
+        priority=0 if run.reservation is None else run.priority,
     )
     if policy.query is not None:
         query = facts.queries[policy.query]
@@ -129,6 +159,26 @@ def _assignment(ctx: Context, run: Run, job: Job, worker: Worker) -> Assignment:
         earlier = job.row_counts[: bisect_left(job.row_counts, (record.run_date,))]
         assignment.earlier_row_counts = earlier[-EARLIER_ROW_COUNTS:]
     return assignment
+
+
+def _tell_pools(ctx: Context, agent_id: str) -> None:
+    """Tells each pool how many runs it could take, so that it can lend the org some slots."""
+    joined = {load.worker.pool: load for load in ctx.org.agent_workers.get(agent_id, {}).values()}
+    told = ctx.agenda.told_waiting
+    for pool in ctx.pools.of(agent_id):
+        load = joined.get(pool.name)
+        can_render = load is None or load.render_slots < pool.render_slots
+        waiting = sum(
+            len(queue.line.runs)
+            for queue in ctx.agenda.queues_of(agent_id)
+            if requirements.can_ever_run(pool, queue.requirements)
+            and (can_render or not queue.requirements.renders)
+        )
+        # A pool that has joined may be acting on what an earlier scheduler told it.
+        if waiting != told.get(pool.name, None if load else 0):
+            addressee = load.worker.id if load else pool.name
+            orders = ctx.out.orders_for(ctx.org.id, agent_id, addressee)
+            orders.waiting = told[pool.name] = waiting
 
 
 def _publish_waits(ctx: Context, agent_id: str, queue: Queue, limit: float) -> None:
@@ -154,13 +204,16 @@ def _wait_of(ctx: Context, agent_id: str, queue: Queue) -> Wait:
     if elastic.start_if_stopped(ctx, agent_id):
         return STARTING
     workers = [load.worker for load in ctx.org.agent_workers.get(agent_id, {}).values()]
-    needed = queue.requirements
+    needed, pools = queue.requirements, ctx.pools.of(agent_id)
+    if any(requirements.can_ever_run(pool, needed) for pool in pools):
+        return SLOT
     if able := [each for each in workers if requirements.can_ever_run(each, needed)]:
         if all(each.stalled for each in able):
             cause = f"the worker {min(each.id for each in able)} does not read its orders"
             return Wait("agent_offline", f"{OFFLINE.message}: {cause}")
         return SLOT
-    if any(requirements.can_ever_run(each, needed._replace(protocol=1)) for each in workers):
+    oldest = needed._replace(protocol=1)
+    if any(requirements.can_ever_run(each, oldest) for group in (workers, pools) for each in group):
         return OUTDATED
     return OFFLINE
 

@@ -9,6 +9,7 @@ from ....events.times import EPOCH, MILLISECOND
 from .agenda import Agenda, Wait
 from .evolve import evolve
 from .output import Output
+from .pools import Pools
 from .state import Org, Run
 
 
@@ -23,6 +24,7 @@ class Context:
     heartbeats_unknown: bool
     # Until then, no worker or agent is blamed for its silence.
     grace_until: datetime
+    pools: Pools
     # False while deciding the command that would create the org.
     org_existed: bool = True
     events: list[AnyEvent] = field(default_factory=list)

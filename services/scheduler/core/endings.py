@@ -110,7 +110,7 @@ def await_file(ctx: Context, run: Run, name: str) -> None:
 def cancel(ctx: Context, run: Run, actor: str) -> None:
     record = run.record
     ctx.run_ids.append(record.run_id)
-    if record.status not in STARTED:
+    if record.status not in STARTED and run.reservation is None:
         ctx.order_stop(run)
         runs.end(ctx, run, e.RunEnded(record.run_id, "canceled", canceled_by=actor))
     elif run.canceled_by is None:
@@ -118,7 +118,7 @@ def cancel(ctx: Context, run: Run, actor: str) -> None:
 
 
 def request_stop(ctx: Context, run: Run, actor: str | None) -> None:
-    """Stops a started run for `actor`, or with None for its time-out."""
+    """Stops a started or reserved run for `actor`, or with None for its time-out."""
     ctx.emit(e.StopRequested(run.record.run_id, actor))
     ctx.order_stop(run)
     runs.watch(ctx, run)
@@ -129,6 +129,9 @@ def request_stop(ctx: Context, run: Run, actor: str | None) -> None:
 
 def end_interrupted(ctx: Context, run: Run, *, in_doubt: bool, log_tail: str | None = None) -> None:
     """A started attempt is over with no outcome of its own: it was stopped, or lost."""
+    if run.reservation is not None:
+        # Nobody knows whether it started, and it must not start twice.
+        runs.start_reserved(ctx, run, waited_ms=0)
     if run.canceled_by is not None:
         runs.end(ctx, run, e.RunEnded(run.record.run_id, "canceled", canceled_by=run.canceled_by))
     elif run.stop_requested_at is not None:

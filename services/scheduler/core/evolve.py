@@ -116,9 +116,8 @@ def _agent_state_changed(org: Org, event: e.AgentStateChanged, at: datetime) -> 
 
 
 def _worker_joined(org: Org, event: e.WorkerJoined, at: datetime) -> None:
-    org.add_worker(
-        Worker(event.worker, event.agent, event.slots, event.render_slots, event.protocol)
-    )
+    slots = event.slots, event.render_slots
+    org.add_worker(Worker(event.worker, event.agent, *slots, event.protocol, pool=event.pool))
 
 
 def _worker_stalled(org: Org, event: e.WorkerStalled, at: datetime) -> None:

@@ -96,6 +96,8 @@ def _assigned(org: Org, event: e.RunAssigned, at: datetime) -> None:
     load.runs[event.run_id] = run
     load.slots += 1
     load.render_slots += event.renders
+    if event.reservation is not None:
+        run.reservation = load.worker.reservations = event.reservation
 
 
 def _unassigned(org: Org, event: e.RunUnassigned, at: datetime) -> None:
@@ -106,6 +108,7 @@ def _started(org: Org, event: e.RunStarted, at: datetime) -> RunStatus:
     run = org.runs[event.run_id]
     if event.worker is None:
         run.timeout_seconds = event.timeout_seconds
+    run.reservation = None
     advance(run.record, event, at)
     return run.record
 
@@ -263,7 +266,7 @@ def _leave_worker(org: Org, run: Run, at: datetime) -> None:
         return
     _free_slots(org, run)
     del org.loads[run.worker].runs[run.record.run_id]
-    run.worker = run.assigned_at = None
+    run.worker = run.assigned_at = run.reservation = None
     agent = org.facts.agents.get(run.record.agent)
     if agent and agent.state == "running" and run.record.started_at:
         agent.since = at

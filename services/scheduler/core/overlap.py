@@ -92,7 +92,8 @@ def _reason_to_skip(
                 return "overlap", run_id
     elif policy.overlap != "allow" and policy.time_slice is None and policy.missed != "all":
         for run_id, run in backlog.unattended.items():
-            waiting = run.record.status in ("pending", "queued")
+            # A reserved run may have started already, and so be too early for this occurrence.
+            waiting = run.record.status in ("pending", "queued") and run.reservation is None
             fits = trigger != "cascade" or run.record.trigger == "cascade"
             if run.worker is not None and (has_inputs or run.inputs):
                 # Its assignment has been sent, with the inputs that it had then.

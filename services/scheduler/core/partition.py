@@ -9,16 +9,18 @@ from datetime import datetime, timedelta
 from ....events import events as e
 from ....events.commands import DeleteOrg
 from ....events.intake import Input, Request, ResetClock, Tick
-from ....events.log import AnyEntry, ClockReset, Decision, Outage, Position
+from ....events.log import AnyEntry, ClockReset, Decision, Outage, Pool, Position
 from ....events.times import EPOCH, FOREVER, MILLISECOND
-from ....events.work import AnyWorkerMessage, Join
+from ....events.work import AnyWorkerMessage, Join, PoolHeartbeat
 from . import commands, occurrences, orgs, settle, workers
 from .agenda import Agenda
+from .assignment import HEARTBEAT_TIMEOUT
 from .context import Context
 from .evolve import evolve_orgs
 from .fault import Fault
 from .heaps import Timers
 from .output import Output
+from .pools import Pools
 from .state import Facts, Org
 
 # This long without a tick is an outage. For as long after one, no worker is counted as lost.
@@ -37,6 +39,7 @@ class Partition:
         self.last_tick_at: datetime | None = None
         self.heartbeats_unknown = False
         self.grace_until = EPOCH
+        self.pools = Pools()
         self._round_size = round_size
         self._agendas: dict[str, Agenda] = {}
         self._wakes: Timers[str] = Timers()
@@ -53,11 +56,12 @@ class Partition:
         if isinstance(entry, Decision):
             evolve_orgs(self.orgs, entry)
         elif isinstance(entry, Position):
-            self.last_tick_at = entry.last_tick_at
+            self.last_tick_at, self.pools.listed = entry.last_tick_at, entry.pools
 
     def restart(self, *, heartbeats_unknown: bool = True) -> None:
         """Forgets all that the events do not hold, and works out the agendas afresh."""
         self.heartbeats_unknown = heartbeats_unknown
+        self.pools = Pools(self.pools.listed)
         for org in self.orgs.values():
             self._rebuild_agenda(org, Agenda())
 
@@ -77,6 +81,15 @@ class Partition:
         """Has the job or org quarantined before the org next settles, or it would raise again."""
         self._faults.setdefault(fault.org, []).append(fault)
 
+    def position(self, next_offset: int) -> Position:
+        """The record that ends a transaction."""
+        return Position(
+            at=self.now,
+            next_offset=next_offset,
+            last_tick_at=self.last_tick_at,
+            pools=self.pools.listed,
+        )
+
     def pending_quarantines(self) -> list[Fault]:
         return [fault for faults in self._faults.values() for fault in faults]
 
@@ -92,6 +105,8 @@ class Partition:
             self.heartbeats_unknown = True
         if isinstance(item, Tick):
             self._tick(out)
+        elif isinstance(item, PoolHeartbeat):
+            self._follow_pools(self.pools.note(item, self.now))
         else:
             self._decide(item, out)
         self.settle(out)
@@ -148,7 +163,7 @@ class Partition:
     def _decide_for_unknown_org(self, item: Request | AnyWorkerMessage, out: Output) -> None:
         """An org comes to exist with its first accepted command, or when a worker joins it."""
         org = Org(Facts(item.org))
-        ctx = Context(org, Agenda(), out, self.now, self.heartbeats_unknown, self.grace_until)
+        ctx = self._context(org, out, Agenda())
         ctx.org_existed = False
         if isinstance(item, Request):
             orgs.create(ctx)
@@ -159,6 +174,10 @@ class Partition:
                 result.command_id = item.command_id or f"{ctx.id_prefix}-r{self._rejections}"
                 out.record(org.id, self.now, [e.CommandHandled(result)])
                 return
+        elif isinstance(item, Join) and item.pool:
+            # The org was deleted after the pool was told of its runs.
+            out.retire(org.id, item.agent, item.worker)
+            return
         elif isinstance(item, Join):
             orgs.create(ctx)
             workers.handle(ctx, item)
@@ -177,6 +196,13 @@ class Partition:
         # A new org of this name would count from 1 again, so its ids must hold a later time.
         self.now += MILLISECOND
 
+    def _follow_pools(self, came_or_went: list[Pool]) -> None:
+        for pool in came_or_went:
+            for org_id, agenda in self._agendas.items():
+                agenda.told_waiting.pop(pool.name, None)
+                if any(queue.line.runs for queue in agenda.queues_of(pool.agent)):
+                    agenda.changed_agents[pool.agent] = self._unsettled[org_id] = None
+
     def _tick(self, out: Output) -> None:
         if self.heartbeats_unknown:
             self.heartbeats_unknown = False
@@ -184,6 +210,8 @@ class Partition:
             if self.last_tick_at is not None:
                 out.entries.append(Outage(at=self.now, since=self.last_tick_at))
         self.last_tick_at = self.now
+        if self.pools.listed and self.now >= self.grace_until:
+            self._follow_pools(self.pools.remove_silent(self.now - HEARTBEAT_TIMEOUT))
         woken = list(iter(lambda: self._wakes.pop_due(self.now), None))
         for org_id in dict.fromkeys([*woken, *self._faults, *self._unsettled]):
             if org_id in self.orgs:
@@ -214,9 +242,10 @@ class Partition:
             if target is not None and not target.quarantined:
                 ctx.emit(e.Quarantined(str(fault), fault.job_id))
 
-    def _context(self, org: Org, out: Output) -> Context:
+    def _context(self, org: Org, out: Output, agenda: Agenda | None = None) -> Context:
+        agenda = agenda or self._agendas[org.id]
         return Context(
-            org, self._agendas[org.id], out, self.now, self.heartbeats_unknown, self.grace_until
+            org, agenda, out, self.now, self.heartbeats_unknown, self.grace_until, self.pools
         )
 
     def _finish(self, ctx: Context) -> None:

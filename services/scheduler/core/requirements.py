@@ -5,6 +5,7 @@ from functools import lru_cache
 from msgspec import Raw, json
 
 from ....events.calendar_fields import CALENDAR_FIELDS
+from ....events.log import Pool
 from ....events.sql import uses_dates
 from . import stored
 from .agenda import Requirements
@@ -37,7 +38,7 @@ def of_run(org: Org, job: Job, run: Run) -> Requirements:
 _uses_dates = lru_cache(maxsize=256)(uses_dates)
 
 
-def can_ever_run(worker: Worker, needed: Requirements) -> bool:
+def can_ever_run(worker: Worker | Pool, needed: Requirements) -> bool:
     """Whether the worker could take such a run once it had a free slot."""
     renders = worker.render_slots > 0 or not needed.renders
     return worker.slots > 0 and renders and worker.protocol >= needed.protocol

@@ -178,6 +178,21 @@ def skip_duplicate(ctx: Context, job: Job, run: Run) -> bool:
     return other is not None
 
 
+def start(ctx: Context, run: Run, started_at: datetime | None = None) -> None:
+    ctx.emit(e.RunStarted(run.record.run_id, run.worker, None, run.inputs or None, started_at))
+    if run.timeout_seconds is not None:
+        watch(ctx, run)
+
+
+def start_reserved(ctx: Context, run: Run, waited_ms: int) -> None:
+    """The start is counted from the assignment, and not back from the report, which may be late.
+
+    So it is never later than the real one, and a run never covers an occurrence that followed it.
+    """
+    started_at = (run.assigned_at or ctx.now) + timedelta(milliseconds=waited_ms)
+    start(ctx, run, started_at if started_at < ctx.now else None)
+
+
 def end(ctx: Context, run: Run, event: e.RunEnded) -> None:
     release(ctx, run)
     ctx.emit(event)

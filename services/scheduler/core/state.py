@@ -109,6 +109,8 @@ class Run(Struct, array_like=True, gc=False):
     first_deferred_at: datetime | None = None
     # The published message, if `retry_at` is the next look for the file.
     file_wait: str | None = None
+    # Set while it is queued in a worker's reserve, where it may start at any moment.
+    reservation: int | None = None
 
 
 class Agent(Struct, array_like=True):
@@ -126,6 +128,9 @@ class Worker(Struct, array_like=True):
     protocol: int = 1
     # It sends heartbeats but does not read its orders.
     stalled: bool = False
+    pool: str | None = None
+    # The number of its latest reservation.
+    reservations: int = 0
 
 
 class Remembered(Struct, array_like=True, omit_defaults=True, gc=False):

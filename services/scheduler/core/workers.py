@@ -21,8 +21,9 @@ from .assignment import HEARTBEAT_TIMEOUT
 from .context import Context
 from .state import Run, Worker, WorkerLoad
 
-# How long a worker may go on claiming an attempt that it has been granted. It is longer than the
-# 30 s by which the scheduler may lag, because the grant is written only when the claim is read.
+# How long a worker may go on claiming an attempt that it has been granted, or say nothing of a
+# reserved one. It is longer than the 30 s by which the scheduler may lag, because the order is
+# written only when the worker's message is read.
 GRANT_TIMEOUT = timedelta(seconds=90)
 
 
@@ -30,6 +31,9 @@ def handle(ctx: Context, message: AnyWorkerMessage) -> None:
     load = ctx.org.loads.get(message.worker)
     if isinstance(message, Leave):
         if load:
+            # It has reported every start, so the runs that are still in its reserve had none.
+            for run in [run for run in load.runs.values() if run.reservation is not None]:
+                _unassign(ctx, run)
             _remove(ctx, load, "left")
         return
     if load is None:
@@ -48,6 +52,10 @@ def handle(ctx: Context, message: AnyWorkerMessage) -> None:
     else:
         for update in message.updates:
             _update(ctx, load, update)
+        if message.ready and not ctx.heartbeats_unknown:
+            agent_id = load.worker.agent
+            ctx.agenda.ready.setdefault(agent_id, {})[message.worker] = message.ready, ctx.now
+            ctx.agenda.changed_agents[agent_id] = None
         # A worker reports a claim when it has read an assignment. One with no runs has been
         # dismissed already, and is about to come back under another id.
         if message.claims and load.runs:
@@ -58,11 +66,8 @@ def handle(ctx: Context, message: AnyWorkerMessage) -> None:
 
 
 def _join(ctx: Context, message: Join) -> WorkerLoad:
-    ctx.emit(
-        e.WorkerJoined(
-            message.worker, message.agent, message.slots, message.render_slots, message.protocol
-        )
-    )
+    slots = message.slots, message.render_slots
+    ctx.emit(e.WorkerJoined(message.worker, message.agent, *slots, message.protocol, message.pool))
     elastic.note_workers(ctx, message.agent)
     return ctx.org.loads[message.worker]
 
@@ -107,12 +112,20 @@ def _remove(ctx: Context, load: WorkerLoad, cause: Literal["left", "lost"]) -> N
 
 
 def _take_back(ctx: Context, run: Run) -> None:
-    if run.record.status == "queued":
-        ctx.agenda.changed_agents[run.record.agent] = None
-        ctx.emit(e.RunUnassigned(run.record.run_id))
-        admission.requeue(ctx, run)
+    if run.record.status == "queued" and run.reservation is None:
+        _unassign(ctx, run)
     else:
         endings.end_interrupted(ctx, run, in_doubt=True)
+
+
+def _unassign(ctx: Context, run: Run) -> None:
+    """The run has not started, and its worker can no longer start it."""
+    if run.canceled_by is not None:
+        runs.end(ctx, run, e.RunEnded(run.record.run_id, "canceled", canceled_by=run.canceled_by))
+        return
+    ctx.agenda.changed_agents[run.record.agent] = None
+    ctx.emit(e.RunUnassigned(run.record.run_id))
+    admission.requeue(ctx, run)
 
 
 def _heartbeat(ctx: Context, load: WorkerLoad, message: Heartbeat) -> None:
@@ -124,7 +137,9 @@ def _heartbeat(ctx: Context, load: WorkerLoad, message: Heartbeat) -> None:
     for run in sorted(load.runs.values(), key=lambda run: run.rank):
         record = run.record
         attempt = record.run_id, record.attempt
-        if record.status == "queued":
+        if run.reservation is not None:
+            unread = _is_past(ctx, run.assigned_at, GRANT_TIMEOUT)
+        elif record.status == "queued":
             unread = attempt not in holding and _is_past(ctx, run.assigned_at, HEARTBEAT_TIMEOUT)
         elif attempt in holding:
             unread = attempt in ungranted and _is_past(ctx, record.started_at, GRANT_TIMEOUT)
@@ -168,11 +183,9 @@ def _claim(ctx: Context, load: WorkerLoad, claims: list[Attempt]) -> None:
     granted = []
     for claim in claims:
         run = _held(ctx, load, *claim)
-        if run is not None and run.record.status == "queued":
-            ctx.emit(e.RunStarted(claim[0], worker.id, None, run.inputs or None))
+        if run is not None and run.record.status == "queued" and run.reservation is None:
+            runs.start(ctx, run)
             granted.append(claim)
-            if run.timeout_seconds is not None:
-                runs.watch(ctx, run)
     if granted:
         ctx.out.orders_for(ctx.org.id, worker.agent, worker.id).grant += granted
 
@@ -182,11 +195,17 @@ def _update(ctx: Context, load: WorkerLoad, update: Update) -> None:
     run = load.runs.get(update.run_id)
     if run is None or run.record.attempt != update.attempt:
         # Answering a confirmed stop with another stop order would never end.
-        if status != "stopped":
+        if status not in ("stopped", "returned"):
             _held(ctx, load, update.run_id, update.attempt)
         return
     record = run.record
-    if record.status == "queued":
+    if status == "returned":
+        if run.reservation is not None and run.reservation == update.reservation:
+            _unassign(ctx, run)
+        return
+    if run.reservation is not None:
+        runs.start_reserved(ctx, run, update.waited_ms)
+    if status == "running" or record.status == "queued":
         return
     note = update.note and clip(update.note)
     if update.quality is not None:

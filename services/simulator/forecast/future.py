@@ -7,11 +7,12 @@ from datetime import datetime
 from msgspec import Raw
 
 from ....events.intake import Input
+from ....events.log import Pool
 from ....events.times import FOREVER
 from ...scheduler.core.limits import capacity_wait
 from ...scheduler.core.output import Output
 from ...scheduler.core.partition import Partition
-from ...scheduler.core.state import Run, WorkerLoad
+from ...scheduler.core.state import Org, Run, Worker, WorkerLoad
 from ...scheduler.snapshot_format import SnapshotReader, snapshot_lines
 from ..workers import Behaviour, VirtualWorker, Work, WorkerSpec, after
 from ..world import World
@@ -42,6 +43,7 @@ class Future(World):
         self._org, self._durations, self._budget = org, durations, budget
         self.fleet.usual_boot_seconds = BOOT_SECONDS
         if state := self.core.orgs.get(org):
+            _give_own_workers(state, present.pools.listed)
             for load in state.loads.values():
                 self._adopt(load)
             for agent in state.facts.agents.values():
@@ -106,6 +108,8 @@ class Future(World):
         work = Work((record.run_id, record.attempt), job.definition if job else _NO_DEFINITION)
         worker.holding[work.attempt] = work
         if record.started_at is None:
+            # Virtual workers hold no reserve, and claim every run.
+            run.reservation = None
             return
         behaviour = self.behaviour_of(self._org, record.run_id)
         worker.begin(work, behaviour, record.started_at)
@@ -121,6 +125,18 @@ class Future(World):
             # One that has already taken longer than usual is taken to end now.
             work.due = max(work.due, self.now)
             self.fleet.expect(worker, work)
+
+
+def _give_own_workers(org: Org, pools: tuple[Pool, ...]) -> None:
+    """Each pool is taken to have all its slots free for this org."""
+    joined = {worker.pool for worker in org.facts.workers.values()}
+    for worker in org.facts.workers.values():
+        worker.pool = None
+    for pool in pools:
+        if pool.name not in joined:
+            org.add_worker(
+                Worker(pool.name, pool.agent, pool.slots, pool.render_slots, pool.protocol)
+            )
 
 
 def _delivery_order(run: Run) -> datetime:
