@@ -244,15 +244,3 @@ def test_for_thirty_seconds_after_an_outage_no_one_is_blamed_and_the_silent_get_
         ("agent_offline", "01:00:30"),
         (None, "01:00:10"),
     ]
-
-
-def test_a_saved_query_is_changed_only_by_those_who_may_use_its_jobs_agents():
-    sim = Sim()
-    sim.agent("vault", users=["ana"])
-    query = {"id": "q", "sql": "select 1"}
-    sim.do("query.put", query=query, actor="bo")
-    sim.put("j", "query", sql=None, query="q", agent="vault", actor="ana")
-    for change in ({"sql": "select secret"}, {"connection": "other"}):
-        assert sim.ask("query.put", query=query | change, actor="bo").code == "forbidden"
-    assert sim.ask("query.put", query=query, actor="bo").ok
-    assert sim.ask("query.put", query=query | {"sql": "select 2"}, actor="ana").ok

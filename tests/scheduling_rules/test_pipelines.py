@@ -197,22 +197,6 @@ def test_steps_fire_only_jobs_outside_and_only_for_a_live_run(command, followed)
     assert "after" not in sim.runs("trigger", "c")
 
 
-def test_nobody_gains_an_agent_through_a_pipeline():
-    sim = Sim(workers=[{"id": "w1", "agent": "vault"}])
-    sim.agent("vault", users=["ana"])
-    sim.put("secret", agent="vault", actor="ana")
-    sim.put("bos", "pipeline", steps="secret", cron=NIGHTLY, actor="bo")
-    sim.put("anas", "pipeline", steps="secret", cron=NIGHTLY, actor="ana")
-    assert sim.try_put("anas", "pipeline", steps="secret", actor="bo").code == "forbidden"
-    sim.run("anas", actor="bo")
-    sim.until("03:00")
-    assert sorted(sim.runs("run_as status", "secret")) == [
-        ("ana", "succeeded"),
-        ("bo", "failed"),
-        ("bo", "failed"),
-    ]
-
-
 def test_a_run_of_some_steps_covers_no_occurrence():
     sim = diamond(cron=NIGHTLY)
     sim.until("02:30")

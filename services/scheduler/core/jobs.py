@@ -13,7 +13,7 @@ from ....events.intake import Rejection
 from ....events.jobs import ModelJob, SavedOrInline
 from . import admission, endings, floors, occurrences, requests, triggers
 from .context import Context
-from .lookup import check_access, find_job, find_query
+from .lookup import check_job_access, find_job, find_query
 from .policy import check_crons, policy_of, validation_error
 from .state import Job
 
@@ -70,14 +70,9 @@ def _accept(ctx: Context, command: c.PutJob, existing: Job | None) -> Policy:
     policy = policy_of(given, agent or "default", legacy=command.legacy)
     old = existing.policy if existing else None
     check_crons(policy, old, floors.look_back_start(ctx.now), legacy=command.legacy)
-    check_access(ctx, policy.agent, command.actor, "job.agent")
+    check_job_access(ctx, policy, command.actor, "job.agent")
     if old is None or (old.upstream, old.steps) != (policy.upstream, policy.steps):
         _check_links(ctx, given.id, policy)
-    if existing and existing.owner != command.actor:
-        # Scheduled steps run as the pipeline's owner, whose access this actor must not borrow.
-        for step in policy.steps:
-            if step in ctx.org.jobs:
-                check_access(ctx, ctx.org.jobs[step].policy.agent, command.actor, "job.steps")
     return policy
 
 
@@ -121,7 +116,7 @@ def resume(ctx: Context, command: c.ResumeJob) -> None:
 
 def transfer(ctx: Context, command: c.TransferJob) -> None:
     job = find_job(ctx, command.job_id)
-    check_access(ctx, job.policy.agent, command.actor)
+    check_job_access(ctx, job.policy, command.actor)
     if job.owner != command.actor:
         ctx.emit(e.JobTransferred(job.id, command.actor))
 

@@ -1,6 +1,6 @@
 """Finds what a command names, or rejects the command."""
 
-from ....events.definitions import SavedQuery
+from ....events.definitions import Policy, SavedQuery
 from ....events.intake import Rejection
 from .context import Context
 from .state import Agent, Job
@@ -27,6 +27,24 @@ def find_agent(ctx: Context, agent_id: str, field: str | None) -> Agent:
 def check_access(ctx: Context, agent_id: str, actor: str, field: str | None = None) -> None:
     if not find_agent(ctx, agent_id, field).spec.allows(actor):
         raise Rejection("forbidden", f"{actor} may not use the agent {agent_id!r}", field)
+
+
+def check_job_access(ctx: Context, policy: Policy, actor: str, field: str | None = None) -> None:
+    """A pipeline hands its parameters to its steps, so it needs access to their agents too."""
+    check_access(ctx, policy.agent, actor, field)
+    if not policy.steps or not (barred := barred_agents(ctx, actor)):
+        return
+    for step in map(ctx.org.jobs.get, policy.steps):
+        if step and step.policy.agent in barred:
+            message = (
+                f"{actor} may not use the agent {step.policy.agent!r}, "
+                f"where the step {step.id!r} runs"
+            )
+            raise Rejection("forbidden", message, field and "job.steps")
+
+
+def barred_agents(ctx: Context, actor: str) -> set[str]:
+    return {name for name, agent in ctx.org.facts.agents.items() if not agent.spec.allows(actor)}
 
 
 def _missing(ctx: Context, what: str, name: str, field: str | None) -> Rejection:

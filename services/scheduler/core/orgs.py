@@ -9,9 +9,9 @@ from ....events import commands as c
 from ....events import events as e
 from ....events.definitions import AgentSpec, SavedQuery
 from ....events.intake import Rejection
-from . import admission, elastic, notifications
+from . import admission, elastic, notifications, stored
 from .context import Context
-from .lookup import find_agent, find_query
+from .lookup import barred_agents, find_agent, find_query
 
 _REMOVE_ZONES = ": put each without its timezone first"
 
@@ -75,8 +75,8 @@ def put_query(ctx: Context, command: c.PutQuery) -> None:
     query = SavedQuery(**command.query.model_dump())
     before = ctx.org.facts.queries.get(query.id)
     changed = before and (before.sql, before.connection) != (query.sql, query.connection)
-    if changed:
-        _check_access_of_users(ctx, query.id, command.actor)
+    if before:
+        _check_access_of_users(ctx, before, query, command.actor)
     ctx.emit(e.QueryPut(query, command.actor))
     # The placeholders in the SQL decide which workers can run it.
     if before and changed and "${" in before.sql + query.sql:
@@ -86,16 +86,22 @@ def put_query(ctx: Context, command: c.PutQuery) -> None:
                 admission.review(ctx, run)
 
 
-def _check_access_of_users(ctx: Context, query_id: str, actor: str) -> None:
+def _check_access_of_users(ctx: Context, before: SavedQuery, query: SavedQuery, actor: str) -> None:
     """Changing a saved query changes every job that uses it, so it needs the same access."""
-    barred = {name for name, agent in ctx.org.facts.agents.items() if not agent.spec.allows(actor)}
-    for job in ctx.org.jobs.values() if barred else ():
-        if job.policy.query == query_id and job.policy.agent in barred:
-            message = (
-                f"{actor} may not use the agent {job.policy.agent!r}, "
-                f"where the job {job.id!r} runs this query"
-            )
-            raise Rejection("forbidden", message, "query.sql")
+    barred = barred_agents(ctx, actor)
+    changed = (before.sql, before.connection) != (query.sql, query.connection)
+    for job in ctx.org.jobs.values() if barred and before != query else ():
+        if job.policy.query != query.id:
+            continue
+        if changed and job.policy.agent in barred:
+            agent, does, field = job.policy.agent, "runs this query", "query.sql"
+        elif query.default_agent in barred and stored.fields_of(job).agent is None:
+            # The job names no agent, so it would move there when its owner next saved it.
+            agent, does, field = query.default_agent, "could come to run", "query.default_agent"
+        else:
+            continue
+        message = f"{actor} may not use the agent {agent!r}, where the job {job.id!r} {does}"
+        raise Rejection("forbidden", message, field)
 
 
 def delete_query(ctx: Context, command: c.DeleteQuery) -> None:

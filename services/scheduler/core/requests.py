@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from itertools import islice, takewhile
 
+from msgspec import structs
+
 from ....events import commands as c
 from ....events.fields import FieldError
 from ....events.intake import Rejection
@@ -12,7 +14,7 @@ from ....events.times import INSTANT, format_time
 from ....events.zones import placed
 from . import dates, endings, floors, inputs, runs
 from .context import Context
-from .lookup import check_access, find_job
+from .lookup import check_job_access, find_job
 from .state import Job
 
 
@@ -21,7 +23,8 @@ def run(ctx: Context, command: c.RunJob) -> None:
     policy = job.policy
     zone = command.timezone or policy.zone
     start, end = (at and placed(at, zone) for at in (command.run_date, command.run_date_end))
-    check_access(ctx, policy.agent, command.actor)
+    asked = structs.replace(policy, steps=command.steps) if command.steps else policy
+    check_job_access(ctx, asked, command.actor)
     is_rerun = command.rerun_of is not None
     try:
         # A step has its pipeline's slice, so its rerun may have one that its job does not.
@@ -83,7 +86,7 @@ def _check_dates_can_overlap(ctx: Context, job: Job) -> None:
 
 def backfill(ctx: Context, command: c.BackfillJob) -> None:
     job = find_job(ctx, command.job_id)
-    check_access(ctx, job.policy.agent, command.actor)
+    check_job_access(ctx, job.policy, command.actor)
     _check_valid(job)
     if command.parallel > 1:
         _check_dates_can_overlap(ctx, job)

@@ -12,6 +12,7 @@ from .state import Job
 
 class StoredFields(Struct, frozen=True):
     name: str | None = None
+    agent: str | None = None
     notify: str | list[str] | None = None
     refresh: str = "full"
     params: dict[str, Any] = {}
