@@ -1,4 +1,4 @@
-"""A local stack's data folder: its lock, its env file, and the processes that belong to it."""
+"""A local stack's data folder: its lock, its ports, its env file, and its processes."""
 
 import fcntl
 import os
@@ -51,6 +51,18 @@ def write_private(path: Path, text: str) -> None:
 
 def write_env(folder: Path, values: Mapping[str, str]) -> None:
     write_private(folder / ENV_FILE, "".join(f"{name}={value}\n" for name, value in values.items()))
+
+
+def kept_port(folder: Path, server: str, usual: int) -> int:
+    """The port that the server had last time, which links and files may hold."""
+    with suppress(FileNotFoundError, ValueError):
+        if 0 < (port := int((folder / f"{server}.port").read_text())) < 65536:
+            return port
+    return usual
+
+
+def keep_port(folder: Path, server: str, port: int) -> None:
+    write_private(folder / f"{server}.port", f"{port}\n")
 
 
 def end_leftovers(folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -18,7 +19,7 @@ from ..topics import RETENTION_DAYS, open_topics
 from .broker import Kafka
 from .child import POLL_SECONDS, Child
 from .database import Postgres
-from .folder import MARK, end_leftovers
+from .folder import MARK, end_leftovers, keep_port, kept_port
 from .ports import HOST, claim_port
 from .services import OrgWatch, Service
 from .supervisor import Supervised, Supervisor
@@ -43,8 +44,10 @@ class LocalStack:
 
     def __init__(self, plan: Plan, say: Callable[[str], None]) -> None:
         self.plan, self._say = plan, say
-        self.kafka = Kafka(plan.folder / "kafka", port=9092)
-        self.postgres = Postgres(plan.folder / "postgres", port=5432)
+        self.kafka = Kafka(plan.folder / "kafka", port=kept_port(plan.folder, "kafka", 9092))
+        self.postgres = Postgres(
+            plan.folder / "postgres", port=kept_port(plan.folder, "postgres", 5432)
+        )
         self.url = ""
         self._services: list[Service] = []
         # A new org needs a new worker. The last is current, and the others finish their runs.
@@ -75,10 +78,13 @@ class LocalStack:
         self.kafka.launch()
         self.postgres.start()
         self.kafka.wait_ready()
+        keep_port(self.plan.folder, "kafka", self.kafka.port)
+        keep_port(self.plan.folder, "postgres", self.postgres.port)
 
     def start_services(self) -> None:
         asyncio.run(_await_topics(self.settings))
-        port = claim_port(8420)
+        port = claim_port(kept_port(self.plan.folder, "console", 8420))
+        keep_port(self.plan.folder, "console", port)
         self.url = f"http://{HOST}:{port}"
         self._services = [
             self._launch("scheduler", "serve", "scheduler"),
@@ -90,8 +96,21 @@ class LocalStack:
             self._watch = OrgWatch(self.postgres.url)
         known = self._watch.orgs() if self._watch else set()
         self._start_worker(set(self.plan.orgs) or _named_orgs(self.settings) | known)
-        for service in [*self._workers, *self._services]:
+        self._workers[-1].wait_until(self._is_worker_ready)
+        for service in self._services:
             service.wait_ready()
+
+    def _is_worker_ready(self) -> bool:
+        """However long the worker's imports take, the runs that are due wait for it."""
+        self._excuse_workers()
+        return self._workers[-1].ready()
+
+    def _excuse_workers(self) -> None:
+        """Has the scheduler fail no run for want of a worker, for the next 30 s."""
+        for scheduler in self._services[:1]:
+            # The signal would end a process that has yet to handle it.
+            if scheduler.ready():
+                scheduler.send_signal(signal.SIGUSR1)
 
     def supervise(self) -> None:
         """Restarts what has ended, and serves new orgs. Call it a few times a second."""
@@ -118,6 +137,7 @@ class LocalStack:
         """Stops the workers first, so that the scheduler can still record how their runs ended."""
         if self._watch:
             self._watch.close()
+        self._excuse_workers()
         self._drain(hurried)
         for group in (self._services[2:], self._services[:1], self._services[1:2]):
             _stop_together(group, 5)

@@ -15,6 +15,7 @@ from ...infra.runtime import Lifecycle
 from ...infra.settings import Settings
 from ...infra.topics import Topics
 from .command_buffer import Cursor, Fetched
+from .core.partition import OUTAGE
 from .owner import PartitionOwner
 from .ticker import Ticker
 
@@ -54,6 +55,13 @@ class PartitionOwners:
     def deliver(self, partition: int, fetched: Fetched) -> None:
         if owner := self.by_partition.get(partition):
             owner.buffer.accept(fetched)
+
+    def excuse_workers(self) -> None:
+        """Gives the grace that follows an outage, while `ontick up` starts or stops its worker."""
+        for owner in self.by_partition.values():
+            if owner.ownership:
+                core = owner.ownership.core
+                core.grace_until = max(core.grace_until, core.now + OUTAGE)
 
     def suspend(self) -> None:
         """During a rebalance no owner starts a producer, which could fence the next owner."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import signal
 from contextlib import suppress
 
 from prometheus_client import REGISTRY
@@ -29,6 +30,7 @@ async def run_scheduler(settings: Settings, life: Lifecycle) -> None:
     await check_topics(settings, topics)
     ticker = Ticker(settings, topics)
     owners = PartitionOwners(settings, topics, life, ticker)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, owners.excuse_workers)
     app = make_app(await with_answering_broker(settings), topics, owners)
     gauges = PartitionGauges(owners.by_partition)
     REGISTRY.register(gauges)

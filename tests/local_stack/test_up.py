@@ -6,7 +6,7 @@ import signal
 import socket
 import stat
 import subprocess
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 import psutil
@@ -34,6 +34,15 @@ def apply(home, *jobs, org="default"):
     home.cli("apply", "jobs.json")
 
 
+@contextmanager
+def usual_ports_taken():
+    with ExitStack() as taken:
+        for port in (9092, 5432, 8420):
+            with suppress(OSError):
+                taken.enter_context(socket.create_server(("127.0.0.1", port)))
+        yield
+
+
 def history(home):
     with psycopg.connect(home.addresses()["ONTICK_DATABASE_URL"]) as database:
         query = "select job_id, status from ontick.run_history order by created_at"
@@ -42,7 +51,8 @@ def history(home):
 
 @pytest.mark.slow(30)
 async def test_a_stack_that_was_killed_comes_back_with_its_data_and_stops_clean(home):
-    first = home.up()
+    with usual_ports_taken():
+        first = home.up()
     assert stat.S_IMODE((home.data / "ontick.env").stat().st_mode) == 0o600
     before = home.addresses()
     assert f"{before['ONTICK_URL']}/sign-in#token={before['ONTICK_TOKEN']}" in first.log
@@ -58,6 +68,7 @@ async def test_a_stack_that_was_killed_comes_back_with_its_data_and_stops_clean(
     assert living(orphans)
     second = home.up()
     assert living(orphans) == []
+    assert home.addresses() == before
     home.cli("run", "one", "--wait")
     await until(lambda: history(home) == [("one", "succeeded")] * 2)
     jobs = httpx.get(
@@ -102,11 +113,31 @@ async def test_it_restarts_what_dies_serves_new_orgs_and_ends_what_tasks_started
     assert living(processes) == []
 
 
+@pytest.mark.soak
+async def test_runs_wait_for_a_worker_that_is_stopping_or_slow_to_start(home):
+    (home.project / "tasks.py").write_text(TASKS)
+    first = home.up("--import", "tasks", "--slots", "1")
+    slow = {"id": "slow", "kind": "task", "handler": "linger"}
+    often = {"id": "often", "kind": "task", "handler": "noop", "cron": "* * * * *", "missed": "all"}
+    apply(home, slow)
+    home.cli("run", "slow")
+    await until((home.project / "lingering").exists)
+    apply(home, often)
+    assert first.stop(90) == 0
+
+    # This is longer than the 30 s that any restart of the scheduler allows.
+    (home.project / "tasks.py").write_text(TASKS + "time.sleep(45)")
+    home.up("--import", "tasks")
+
+    def ended():
+        statuses = {status for job_id, status in history(home) if job_id == "often"}
+        return statuses.isdisjoint({"pending", "queued", "running"}) and statuses
+
+    assert await until(ended) == {"succeeded"}
+
+
 def test_taken_ports_are_replaced_and_the_database_needs_its_password(home):
-    with ExitStack() as taken:
-        for port in (9092, 5432):
-            with suppress(OSError):
-                taken.enter_context(socket.create_server(("127.0.0.1", port)))
+    with usual_ports_taken():
         home.up("--infra-only")
     addresses = home.addresses()
     assert addresses.keys() == {"ONTICK_KAFKA", "ONTICK_DATABASE_URL"}
