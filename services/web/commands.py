@@ -67,10 +67,12 @@ async def _authorize(backend: Backend, token: Token, body: dict[str, Any]) -> No
     family = kind.partition(".")[0]
     if family in ("worker", "clock"):
         raise Problem("forbidden", f"{family}.* messages are not accepted over HTTP", "type")
-    if kind == "notification.read" and not token.has("editor"):
-        note = await backend.row("notification", token.org, str(body.get("notification_id")))
-        if note and note["recipient"] == token.user:
-            return
+    if kind == "notification.read" and (wanted := body.get("notification_id")):
+        # A failure is announced once, so nobody else may take it out of its recipient's unread.
+        note = await backend.row("notification", token.org, str(wanted))
+        if found(note, "notification", str(wanted))["recipient"] != token.user:
+            raise Problem("forbidden", "only its recipient may mark a notification as read")
+        return
     # The client refuses an unknown type, with a suggestion.
     require(token, "admin" if kind in COMMAND_TYPES and family not in _EDITORS else "editor", kind)
 

@@ -152,10 +152,13 @@ async def test_which_commands_each_role_may_send(person, role):
     )
 
 
-async def test_a_viewer_may_mark_only_their_own_notifications(person):
+async def test_only_its_recipient_may_mark_a_notification(person):
     names = await furnish(await person(user="ana"))
     mark = {"type": "notification.read", "notification_id": names["note"]}
-    assert (await (await person("viewer", user="bo")).send(mark)).status_code == 403
+    for role in ("viewer", "editor", "admin"):
+        bo = await (await person(role, user="bo")).sign_in()
+        assert (await bo.send(mark)).status_code == 403
+        assert (await bo.post("/actions", action="read", target=names["note"])).status_code == 403
     ana = await person("viewer", user="ana")
     await ana.do(mark)
     assert (await ana.read("notifications", unread=True))["items"] == []
