@@ -217,6 +217,8 @@ class LoadJob(TableJob):
     # None: by the ending of each file's name.
     format: FileFormat | None = None
     delimiter: Delimiter | None = None
+    # False: a double quote is a character like any other. None: true, unless that is in doubt.
+    quotes: bool | None = None
     encoding: Encoding | None = None
     skip: Annotated[Whole, Field(ge=0, le=10_000)] = 0
     decimal: Literal[".", ","] | None = None
@@ -257,7 +259,7 @@ class LoadJob(TableJob):
 _OF_A_SOURCE = ("source_table", "sql", "cursor", "look_back_seconds")
 _OF_FILES = (
     *("pattern", "format", "delimiter", "encoding", "skip", "decimal", "date_format", "columns"),
-    *("column_names", "settle_seconds", "wait_seconds"),
+    *("quotes", "column_names", "settle_seconds", "wait_seconds"),
 )
 
 

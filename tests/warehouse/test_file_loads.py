@@ -71,6 +71,28 @@ def test_with_a_key_the_later_file_wins_whenever_it_came(db, tmp_path):
     )
 
 
+def test_a_row_returns_when_the_file_that_overrode_it_drops_its_key(db, tmp_path):
+    drops = Drops(db, tmp_path / "in")
+    first = drops.put("[1].csv", "id,v\n1,first\n2,first\n3,first\n")
+    drops.put("a.csv", "id,v\n2,second\n")
+    drops.put("b.csv", "id,v\n1,third\n2,third\n3,third\n4,third\n")
+    drops.load(key="id")
+    drops.put("b.csv", "id,v\n3,fixed\n")
+    assert drops.load(key="id").note == "Loaded 1 file"
+    assert db.column("select v from out order by id") == ["first", "second", "fixed"]
+    first.unlink()
+    drops.put("b.csv", "id,v\n")
+    assert "b.csv no longer has 1 of its keys" in drops.load(key="id").note
+
+
+def test_a_table_of_ones_own_keeps_its_types(db, tmp_path):
+    drops = Drops(db, tmp_path / "in")
+    db.do("create table out (id smallint primary key, r real, v varchar(5), n int default 7)")
+    drops.put("1.csv", "id,r,v\n1,0.5,007\n")
+    assert drops.load(key="id").note == "Loaded 1 file"
+    assert db.rows("select * from out") == [(1, 0.5, "007", 7, "1.csv")]
+
+
 def test_a_file_that_is_being_written_waits_with_those_after_it(duck, tmp_path, monkeypatch):
     drops = Drops(duck, tmp_path / "in")
     growing = [drops.put(f"{n}.csv", f"id\n{n}\n") for n in (1, 2, 3)][1]

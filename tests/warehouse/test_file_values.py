@@ -27,6 +27,8 @@ SAVED = {
     "bare.csv": (CLEAN.partition("\n")[2], {"column_names": ["id", "name", "amount", "day"]}),
     "rows.jsonl": (JSON, {}),
 }
+# More rows than are sampled to choose the types.
+MANY = f"5;{'x' * 60}\n" * 4000
 REFUSED = [
     ("a,b\n1,03/04/2027\n", "line 2: b is '03/04/2027', and the order of day and month is never"),
     ("a;b\n1;2\n1;1.234\n", "line 3: b is '1.234', which is a fraction or a thousand times that"),
@@ -43,6 +45,11 @@ REFUSED = [
     ("Orders\na;b\n1;2\n", "line 1: it has one value, and later lines have more"),
     (b"a,b\n1,2\n3,\xe9\n", "line 3: it is not utf-8 text; set encoding"),
     (gzip.compress(b"a,b\n" + b"1,2\n" * 9)[:-9], "ended before the end-of-stream marker"),
+    (gzip.compress(f"a;b\n{MANY}7;x".encode(), 0).replace(b"7;x", b"8;x"), "CRC check failed"),
+    (f"a;b\n{MANY}1,234;x", "line 4002: a is '1,234', which is a fraction or a thousand times"),
+    (f"a;b\n{MANY}1.000;x", "line 4002: a is '1.000', which is a fraction or a thousand times"),
+    ("a,b\n1,4 Mar 2027\n", "line 2: b is '4 Mar 2027', so set date_format"),
+    ('a\tb\n1\t"5\n2\t6"\n', "line 2: a quoted value runs on through lines that may be rows"),
 ]
 
 
@@ -129,6 +136,34 @@ def test_a_type_that_the_job_or_an_earlier_file_gave_is_never_forced(drops):
     assert drops.failure(columns=types).startswith("4.csv, line 2: n is '0.125', which is not")
     drops.put("4.csv", "zip,n,at\n00123,1,\n")
     assert drops.failure(columns=types).startswith("4.csv, line 2: zip is '00123', which is not")
+
+
+def test_quotes_between_tabs_are_read_as_the_job_says(drops):
+    drops.put("a.tsv", 'a\tb\n1\t"5\n2\t6"\n')
+    drops.put("b.tsv", '\na\tb\n3\t"Hi" she said\n')
+    drops.load(quotes=False)
+    assert drops.db.column("select b from out") == ['"5', '6"', '"Hi" she said']
+    drops.load({"full_refresh": True}, pattern="a.tsv", quotes=True)
+    assert drops.db.column("select b from out") == ["5\n2\t6"]
+
+
+def test_odd_values_and_other_headers_are_pointed_out(drops):
+    drops.put("1.csv", "id,total,day\n1,5,4 Mar 2027\n2,(7),\n3,6,\n")
+    drops.put("2.csv", "id,Grand total,day\n4,5,\n")
+    assert drops.load(date_format="%d %b %Y").note == (
+        "Loaded 2 files. 1.csv: total is text, as line 3 has '(7)'."
+        " 2.csv: it adds Grand total, and lacks total"
+    )
+    assert drops.db.value("select max(day) from out") == date(2027, 3, 4)
+    drops.put("3.csv", "Al,5\nBo,6\n")
+    assert drops.failure().startswith("3.csv: its columns are Al, 5, and main.out has none of")
+
+
+def test_floats_may_follow_what_looked_like_decimals(drops):
+    drops.put("1.jsonl", '{"n": 0.30000000000000004}')
+    drops.put("2.jsonl", '{"n": 1.2345678901234566e-07}')
+    drops.load()
+    assert drops.db.column("select n from out") == [0.1 + 0.2, 1.2345678901234566e-07]
 
 
 def test_json_keeps_every_digit_and_the_types_that_it_states(drops):

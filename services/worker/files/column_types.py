@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from ....events.jobs import LoadJob
@@ -12,7 +13,7 @@ from .text_table import BadFile, TextTable
 _SAMPLE_ROWS = 2000
 _MAX_DIGITS = 38
 _NUMBERS = {"integer", "point?", "comma?", "grouped", "point", "comma", "float"}
-_TIMES = {"date", "timestamp", "local date", "given date", "given timestamp"}
+_TIMES = {"date", "timestamp", "local date", "date in words", "given date", "given timestamp"}
 _ZONED_TIMES = {"timestamptz", "given timestamptz"}
 
 
@@ -20,6 +21,7 @@ class Sighting(NamedTuple):
     """Of those of a column's values that have one spelling."""
 
     example: str
+    values: int
     fits_bigint: bool
     # The most digits before and after a point, and before and after a decimal comma.
     before_point: int
@@ -35,6 +37,7 @@ class TypeChooser:
         """`given` has the types that the job declares, and those that the table has already."""
         self._reader, self._texts, self._job, self._given = reader, texts, job, given
         self._seen: dict[int, dict[str, Sighting]] = {}
+        self.notes: list[str] = []
 
     def readings(self, *, whole: bool) -> list[Reading]:
         """From the first rows, unless `whole`. A later value that does not fit is then a misfit."""
@@ -60,8 +63,9 @@ class TypeChooser:
             for part in (1, 2)
         )
         for column, spelling, *facts in self._reader.rows(
-            "SELECT name, spelling, min(bare), bool_and(TRY_CAST(bare AS BIGINT) IS NOT NULL),"
-            f" {digits} FROM (SELECT *, {spelling_sql('bare', self._job.date_format)} AS spelling"
+            "SELECT name, spelling, min(bare), count(*),"
+            f" bool_and(TRY_CAST(bare AS BIGINT) IS NOT NULL), {digits}"
+            f" FROM (SELECT *, {spelling_sql('bare', self._job.date_format)} AS spelling"
             f" FROM (SELECT name, {trimmed('value')} AS bare FROM ({rows})"
             f" UNPIVOT (value FOR name IN ({', '.join(f'c{index}' for index in indexes)}))))"
             " GROUP BY name, spelling"
@@ -72,6 +76,8 @@ class TypeChooser:
 
     def _reading(self, index: int) -> Reading:
         given, json_type = self._given.get(index), self._texts.json_types.get(index)
+        if json_type == "mixed" and not given:
+            self.notes.append(f"{self._texts.names[index]} is text, as its values differ in type")
         if self._is_text(index):
             return Reading(TEXT)
         if given:
@@ -94,72 +100,86 @@ class TypeChooser:
             return Reading("BOOLEAN")
         if spellings <= _NUMBERS:
             return self._number(index)
+        self._note_odd_value(index)
         return Reading(TEXT)
+
+    def _note_odd_value(self, index: int) -> None:
+        """For a column of text that, but for a few values, would have had a type."""
+        seen = self._seen[index]
+        odd = seen.get("text") or min(seen.values(), key=lambda each: each.values)
+        if 2 * odd.values <= sum(each.values for each in seen.values()):
+            line = self._texts.line_of(index, odd.example)
+            name = self._texts.names[index]
+            self.notes.append(f"{name} is text, as line {line} has {odd.example[:80]!r}")
 
     def _as_given(self, index: int, given: Reading) -> Reading:
         """A type that the table has gives way to a wider one, if the values need that."""
         type = given.type
         if type in ("DATE", "TIMESTAMP", "TIMESTAMPTZ"):
             found = self._time(index, type)
-            return Reading(type, ".", found.date_format, True) if given.is_declared else found
+            return replace(found, type=type, is_declared=True) if given.is_declared else found
         if type not in ("INTEGER", "BIGINT", "DOUBLE") and not type.startswith("DECIMAL"):
             return Reading(type, is_declared=True)
-        point = self._point(index)
+        marks = self._marks(index)
         if given.is_declared or type == "DOUBLE":
-            return Reading(type, point, is_declared=given.is_declared)
-        needed, (before, after) = self._number(index), self._digits(index, point)
+            return Reading(type, marks, is_declared=given.is_declared)
+        needed, (before, after) = self._number(index), self._digits(index, marks)
         precision, scale = decimal_digits(type) if type != "INTEGER" else (9, 0)
         fits = before <= precision - scale and after <= scale and needed.type != "DOUBLE"
-        return Reading(type, point) if fits or needed.type == TEXT else needed
+        return Reading(type, marks) if fits or needed.type == TEXT else needed
 
     def _time(self, index: int, type: str) -> Reading:
         seen, date_format = self._seen[index], self._job.date_format
         if "local date" in seen and not date_format:
             cause = "and the order of day and month is never guessed. Set date_format, as to"
             raise self._unclear(index, "local date", f'{cause} "%d/%m/%Y"')
+        if "date in words" in seen and not date_format:
+            raise self._unclear(index, "date in words", 'so set date_format, as to "%d %b %Y"')
         has_clock = any(
             "timestamp" in spelling or ":" in each.example
             for spelling, each in seen.items()
             if spelling in _TIMES
         )
-        return Reading("TIMESTAMP" if type == "DATE" and has_clock else type, ".", date_format)
+        return Reading(
+            "TIMESTAMP" if type == "DATE" and has_clock else type, date_format=date_format
+        )
 
     def _number(self, index: int) -> Reading:
-        seen, point = self._seen[index], self._point(index)
-        before, after = self._digits(index, point)
+        seen, marks = self._seen[index], self._marks(index)
+        before, after = self._digits(index, marks)
         if "float" in seen:
-            return Reading("DOUBLE", point) if before <= 15 else Reading(TEXT)
+            return Reading("DOUBLE", marks) if before <= 15 else Reading(TEXT)
         if before + after > _MAX_DIGITS:
             return Reading(TEXT)
         if not after and (before <= 18 or all(each.fits_bigint for each in seen.values())):
-            return Reading("BIGINT", point)
+            return Reading("BIGINT", marks)
         # Up to 18 digits a decimal is one machine word, and much quicker.
-        return Reading(f"DECIMAL({18 if before + after <= 18 else _MAX_DIGITS},{after})", point)
+        return Reading(f"DECIMAL({18 if before + after <= 18 else _MAX_DIGITS},{after})", marks)
 
-    def _digits(self, index: int, point: str) -> tuple[int, int]:
+    def _digits(self, index: int, marks: str) -> tuple[int, int]:
         """The most before the point, and after it."""
         seen = [each for name, each in self._seen[index].items() if name in _NUMBERS - {"float"}]
         pairs = [
             (each.before_point, each.after_point)
-            if point == "."
+            if marks != ",."
             else (each.before_comma, each.after_comma)
             for each in seen
         ]
         before, after = zip((0, 0), *pairs, strict=True)
         return max(before), max(after)
 
-    def _point(self, index: int) -> str:
-        """The column's decimal mark."""
+    def _marks(self, index: int) -> str:
+        """As `Reading` has them: only those that the job or the values seen leave in no doubt."""
         if self._texts.json_types.get(index) == "literal":
             return "."
         if self._job.decimal:
-            return self._job.decimal
+            return ".," if self._job.decimal == "." else ",."
         seen, has_commas = self._seen[index], self._texts.has_commas
         advice = 'Set decimal to "." or ","'
         if "comma" in seen and ("point" in seen or has_commas):
             raise self._unclear(index, "comma", f"whose comma may or may not be a point. {advice}")
         if "comma" in seen or "point" in seen:
-            return "," if "comma" in seen else "."
+            return ",." if "comma" in seen else ".,"
         others = {
             spelling
             for each in self._seen.values()
@@ -171,7 +191,7 @@ class TypeChooser:
             if spelling in seen and not (spelling == "point?" and is_usual):
                 cause = f"which is a fraction or a thousand times that. {advice}"
                 raise self._unclear(index, spelling, cause)
-        return "."
+        return "." if is_usual else ""
 
     def _unclear(self, index: int, spelling: str, cause: str) -> BadFile:
         name, value = self._texts.names[index], self._seen[index][spelling].example

@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Final
 
 from ....events.jobs import LoadJob
 from ..execution import StopSignal
@@ -24,6 +25,7 @@ _HEAD_LINES = 50
 _BLANK = " \t\r\n\x1a\xa0"
 _SKIP = "if lines come before the header, set skip"
 _NAME_THEM = "To name the columns yourself, set column_names, and skip: 1 if there is a header"
+_NO_QUOTES = "If quotes are ordinary characters in this file, set quotes: false"
 _DATA = re.compile(r"-?\d+([-./,]\d+)*")
 
 NumberedRow = tuple[int, list[str]]
@@ -33,6 +35,7 @@ class DelimitedFile:
     def __init__(self, path: Path, job: LoadJob, is_tsv: bool, stop: StopSignal) -> None:
         self._path, self._job, self._stop = path, job, stop
         self._skip, self._delimiter, self._spaced = job.skip, job.delimiter or "", False
+        self._quoting: Final = csv.QUOTE_NONE if job.quotes is False else csv.QUOTE_MINIMAL
         self._header: list[str] = []
         self.names = list(job.column_names)
         self.is_plain = False
@@ -60,9 +63,10 @@ class DelimitedFile:
                 writer = csv.writer(file, quoting=csv.QUOTE_ALL)
                 writer.writerow(columns)
                 writer.writerows(values for _, values in self._rows())
+        quote = quoted('"' if rewritten or self._job.quotes is not False else "")
         rows = (
             f"SELECT * FROM read_csv({quoted(str(path))}, auto_detect = false, header = true,"
-            f" delim = {quoted(delimiter)}, quote = '\"', escape = '\"', strict_mode = true,"
+            f" delim = {quoted(delimiter)}, quote = {quote}, escape = {quote}, strict_mode = true,"
             f" hive_partitioning = false, buffer_size = {4 * MAX_ROW_BYTES},"
             f" max_line_size = {MAX_ROW_BYTES}, columns = {text_columns(columns)})"
         )
@@ -74,11 +78,19 @@ class DelimitedFile:
             )
             last = len(columns) - 1
             repeat = " AND ".join(f"c{at} = {quoted(self._header[at])}" for at in {last, last // 2})
+            doubts = [f"{last > 0} AND {repeat}"]
+            if self._doubts_quotes:
+                doubts += [f"contains({each}, '\t')" for each in columns]
             rows += (
                 f" WHERE CASE WHEN {blank} THEN false"
-                f" WHEN {last > 0} AND {repeat} THEN error('a second header') ELSE true END"
+                f" WHEN {' OR '.join(doubts)} THEN error('a doubtful row') ELSE true END"
             )
         return TextTable(self.names, f"({rows})", self._line_of, self._delimiter == ",")
+
+    @property
+    def _doubts_quotes(self) -> bool:
+        """Spreadsheets quote values between tabs, but databases do not."""
+        return self._delimiter == "\t" and self._job.quotes is None
 
     def _head(self) -> list[str]:
         text = lines(self._path, self._job.encoding, self._stop)
@@ -89,7 +101,10 @@ class DelimitedFile:
         head = [line for line in head if line.strip(_BLANK)]
         if is_tsv and head and "\t" in head[0]:
             return "\t"
-        widths = {each: [*map(len, csv.reader(head, delimiter=each))] for each in _DELIMITERS}
+        widths = {
+            each: [*map(len, csv.reader(head, delimiter=each, quoting=self._quoting))]
+            for each in _DELIMITERS
+        }
         split = {each: counts[:-1] or counts for each, counts in widths.items() if counts}
         fitting = [each for each, counts in split.items() if counts[0] > 1]
         alike = [each for each in fitting if len(set(split[each])) == 1]
@@ -122,7 +137,11 @@ class DelimitedFile:
         """Those that hold something, each with the line that it starts on."""
         text = islice(lines(self._path, self._job.encoding, self._stop), self._skip, None)
         reader = csv.reader(
-            text, delimiter=self._delimiter, strict=True, skipinitialspace=self._spaced
+            text,
+            delimiter=self._delimiter,
+            quoting=self._quoting,
+            strict=True,
+            skipinitialspace=self._spaced,
         )
         line = self._skip + 1
         try:
@@ -132,7 +151,7 @@ class DelimitedFile:
                 line = self._skip + reader.line_num + 1
         except csv.Error:
             cause = 'a quoted value is not closed, or holds a quote that is not doubled ("")'
-            raise BadFile(cause, line) from None
+            raise BadFile(f"{cause}. {_NO_QUOTES}", line) from None
 
     def _rows(self) -> Iterator[NumberedRow]:
         width = len(self.names)
@@ -147,7 +166,16 @@ class DelimitedFile:
                 and (width > 2 or self._header[0] in values[0])
             ):
                 raise BadFile("it repeats the header, as when two files are joined", line)
+            if self._doubts_quotes and _is_several_rows(values):
+                cause = "a quoted value runs on through lines that may be rows of their own"
+                raise BadFile(f"{cause}. {_NO_QUOTES}, or else true", line)
             yield line, values[:width]
 
     def _line_of(self, index: int, value: str) -> int | None:
         return next((line for line, row in self._rows() if row[index].strip() == value), None)
+
+
+def _is_several_rows(values: list[str]) -> bool:
+    """Whether a record spans lines that each have as many tabs as it does."""
+    tabs = [line.count("\t") for line in "\t".join(values).split("\n")]
+    return len(tabs) > 1 and set(tabs) == {len(values) - 1} and len(values) > 1

@@ -9,6 +9,11 @@ from .places import PlaceEntry
 class LoadedFile(NamedTuple):
     place: str
     version: str
+    row_count: int
+
+
+def is_loaded(file: PlaceEntry, loaded: LoadedFile | None) -> bool:
+    return loaded is not None and loaded.version == file.version
 
 
 class Ledger:
@@ -21,7 +26,9 @@ class Ledger:
         if not (self._tables.columns(self._of) and self._tables.columns(self._table)):
             return {}
         only = f" WHERE name = {self._database.literal(name)}" if name else ""
-        rows = self._database.rows(f"SELECT name, place, version FROM {self._table.sql}{only}")
+        rows = self._database.rows(
+            f"SELECT name, place, version, row_count FROM {self._table.sql}{only}"
+        )
         return {name: LoadedFile(*facts) for name, *facts in rows}
 
     def clear(self) -> None:

@@ -7,12 +7,12 @@ from tempfile import TemporaryDirectory
 
 from ....events.files import is_dated
 from ....events.jobs import LoadJob
-from ..databases import Database, open_database
+from ..databases import open_database
 from ..execution import Execution, NoFile, Outcome, RunFailed
-from .ledger import Ledger, LoadedFile
+from .commit import FileCommit
+from .ledger import Ledger, is_loaded
 from .places import Place, PlaceEntry, StillChanging, open_place, pattern_of
-from .reading import Effort, FileRows, ReadAgain, open_reader
-from .target import FileTarget
+from .reading import open_reader
 
 
 def load_files(execution: Execution[LoadJob]) -> Outcome:
@@ -50,7 +50,7 @@ class FileLoad:
                 raise NoFile(f"{wanted} ({unfinished})")
             if self._starts_again:
                 raise RunFailed(f"{unfinished}, so the table was left as it is")
-            self._notes.append(f"{unfinished}, so it and those after it wait for the next run")
+            self._notes.insert(0, f"{unfinished}, so it and those after it wait for the next run")
         count = len(self._row_counts)
         summary = f"Loaded {count:,} {'file' if count == 1 else 'files'}" if new else "No new file"
         return Outcome(sum(self._row_counts.values()), ". ".join([summary, *self._notes]))
@@ -59,7 +59,7 @@ class FileLoad:
         with open_database(self._execution, self._job.connection) as warehouse:
             tables = warehouse.tables
             loaded = Ledger(tables, tables.named(self._job.table_name)).files()
-        return [file for file in files if not _is_loaded(file, loaded.get(file.name))]
+        return [file for file in files if not is_loaded(file, loaded.get(file.name))]
 
     def _settled(self, files: list[PlaceEntry]) -> list[PlaceEntry]:
         """The files up to the first that has not stayed the same for `settle_seconds`."""
@@ -71,7 +71,7 @@ class FileLoad:
         return list(takewhile(set(self._place.listing(self._pattern)).__contains__, files))
 
     def _load(self, files: list[PlaceEntry]) -> list[PlaceEntry]:
-        """Returns the files that are left, because the first of them changed as it was read."""
+        """Returns the files that are left, because one of them changed as it was read."""
         with (
             TemporaryDirectory(prefix="ontick-load-") as folder,
             open_reader(self._execution, Path(folder, "spill")) as reader,
@@ -79,57 +79,15 @@ class FileLoad:
         ):
             # A full refresh is one transaction, so that a bad file leaves the table as it was.
             for batch in [files] if self._starts_again else [[file] for file in files]:
-                effort = Effort()
-                while True:
-                    try:
-                        self._commit(batch, warehouse, reader, Path(folder), effort)
-                        break
-                    except ReadAgain:
-                        continue
-                    except StillChanging as changing:
-                        return files[files.index(changing.file) :]
+                commit = FileCommit(self._execution, self._place, warehouse, reader, Path(folder))
+                try:
+                    counts, notes = commit.run(batch, starts_again=self._starts_again)
+                except StillChanging as changing:
+                    first = changing.file if changing.file in batch else batch[0]
+                    return files[files.index(first) :]
+                self._row_counts |= counts
+                self._notes += notes
+                loaded = (f"Loaded {name}: {count:,} rows" for name, count in counts.items())
+                for line in (*loaded, *notes):
+                    self._execution.log.line(line)
         return []
-
-    def _commit(
-        self,
-        files: list[PlaceEntry],
-        warehouse: Database,
-        reader: Database,
-        folder: Path,
-        effort: Effort,
-    ) -> None:
-        job, tables = self._job, warehouse.tables
-        table, counts = tables.named(job.table_name), {}
-        with warehouse.copier.receiving(table), warehouse.transaction():
-            ledger, target = Ledger(tables, table), FileTarget(warehouse, table, reader, job)
-            if self._starts_again or not tables.columns(table):
-                ledger.clear()
-                target.start_again()
-            for file in files:
-                before = ledger.files(file.name).get(file.name)
-                if _is_loaded(file, before) and not self._reloads:
-                    # Another run took it since this one looked.
-                    continue
-                if before and before.place != job.files:
-                    raise RunFailed(
-                        f"{table} has rows from another {file.name}, in the place {before.place}."
-                        " Give each place a table of its own, or start again with --full-refresh"
-                    )
-                if before:
-                    target.remove(file.name)
-                with TemporaryDirectory(dir=folder) as own:
-                    rows = FileRows(reader, job, file.name, Path(own, "file"), effort)
-                    with self._place.fetched(file, Path(own, "file")), rows.explaining():
-                        count = target.add(file.name, rows)
-                if count is None:
-                    target.notes.append(f"{file.name} is empty")
-                counts[file.name] = count or 0
-                ledger.record(file, job.files or "", count or 0, self._execution.assignment.run_id)
-        self._row_counts |= counts
-        self._notes += target.notes
-        for name, count in counts.items():
-            self._execution.log.line(f"Loaded {name}: {count:,} rows")
-
-
-def _is_loaded(file: PlaceEntry, loaded: LoadedFile | None) -> bool:
-    return loaded is not None and loaded.version == file.version

@@ -3,10 +3,7 @@
 The warehouse's session cannot read the file itself, because it has no access to other files.
 """
 
-import gzip
 import re
-import shutil
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -25,7 +22,7 @@ from .column_types import TypeChooser
 from .delimited import DelimitedFile
 from .json_lines import read_json_lines
 from .spellings import MISFIT, Reading
-from .text_table import BadFile, TextTable, check_names, quoted
+from .text_table import BadFile, TextTable, check_names, quoted, unpacked
 
 _FORMATS: dict[str, FileFormat] = {
     **dict.fromkeys((".csv", ".txt", ".psv"), "csv"),
@@ -34,7 +31,7 @@ _FORMATS: dict[str, FileFormat] = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
 }
 _SAMPLED_FROM_BYTES = 200_000
-_NOT_PLAIN = re.compile("CSV Error|CSV Parser|CSV Reader|a second header|GZIP")
+_NOT_PLAIN = re.compile("CSV Error|CSV Parser|CSV Reader|a doubtful row")
 
 
 @dataclass
@@ -71,6 +68,7 @@ class FileRows:
         self._texts: TextTable | None = None
         self._readings: list[Reading] = []
         self._is_sampled = self._is_read_as_it_is = False
+        self.notes: list[str] = []
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -104,9 +102,8 @@ class FileRows:
         if format is None:
             raise BadFile("its name does not end in .csv, .tsv, .jsonl or .parquet; set format")
         if start.startswith(b"\x1f\x8b"):
-            path = path.with_suffix(".gz")
-            path.symlink_to(self._path)
-        if not start:
+            path = self._path = unpacked(path, self._reader.stop)
+        if not path.stat().st_size:
             return None
         if format == "parquet":
             return self._parquet(path)
@@ -139,6 +136,7 @@ class FileRows:
         self._texts, self._is_sampled = texts, is_large and not self._effort.surveys_every_row
         chooser = TypeChooser(self._reader, texts, self._job, given)
         self._readings = chooser.readings(whole=not self._is_sampled)
+        self.notes = chooser.notes
 
     def _typed(self, texts: TextTable, unchanged: Sequence[int]) -> str:
         readings = list(enumerate(self._readings))
@@ -156,12 +154,6 @@ class FileRows:
 
     def _parquet(self, path: Path) -> str:
         """Its own types stand, except where the job declares others."""
-        if path.suffix == ".gz":
-            try:
-                with gzip.open(path) as packed, (path := path.with_name("plain")).open("wb") as to:
-                    shutil.copyfileobj(packed, to)
-            except (OSError, EOFError, zlib.error) as error:
-                raise BadFile(str(error)) from None
         file = quoted(str(path))
         for (name,) in self._reader.rows(
             f"SELECT name FROM parquet_schema({file}) WHERE precision > 38"

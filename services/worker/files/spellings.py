@@ -22,11 +22,14 @@ _MISSING = r"(?i)|null|none|na|#?n/a|\\N|-"
 _ISO_DATE = r"\d{4}(?:-\d\d-\d\d|/\d\d?/\d\d?)"
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d{1,6}0*)?)?"
 _DAY_OR_MONTH = r"(?:[0-2]?\d|3[01])"
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _TIMES_OF_DAY = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 
 
 def _number(point: str, group: str, whole: str = _WHOLE) -> str:
     groups = rf"[1-9]\d{{0,2}}(?:[{group}\x{{a0}}\x{{202f}}'’]\d{{3}})+"
+    if not point:
+        return rf"[-−]?(?:{whole}|{groups})"
     return rf"[-−]?(?:(?:{whole}|{groups})(?:[{point}]\d+)?|[{point}]\d+)"
 
 
@@ -50,6 +53,10 @@ SPELLINGS = {
         rf"(?:{_DAY_OR_MONTH}[-/.]{_DAY_OR_MONTH}[-/.]\d{{4}}|{_DAY_OR_MONTH}/{_DAY_OR_MONTH}/\d\d"
         rf"|[0-3]\d[-.][01]\d[-.]\d\d)(?: {_CLOCK}(?i: ?[ap]m)?)?"
     ),
+    "date in words": (
+        rf"(?i)(?:\d\d?[- ]{_MONTH}[- ]\d\d(?:\d\d)?|{_MONTH} \d\d?,? \d{{4}})"
+        rf"(?: {_CLOCK}(?: ?[ap]m)?)?"
+    ),
     "total": r"(?i)(?:grand |sub-?)?totals?:?",
 }
 
@@ -60,7 +67,9 @@ class Reading:
 
     # As DuckDB writes it.
     type: str
-    point: str = "."
+    # The decimal mark, and then the one between thousands. One that is not known is left out, so
+    # that a value which has it is a misfit.
+    marks: str = ".,"
     date_format: str | None = None
     # The job named the type, so 007 and +7 are numbers.
     is_declared: bool = False
@@ -85,7 +94,7 @@ class Reading:
     def is_quick(self) -> bool:
         """Whether a value is right if DuckDB writes it back as it was, which is quick to test."""
         if self.type.startswith("DECIMAL"):
-            return self.point == "."
+            return self.marks.startswith(".")
         is_iso = self.type in ("DATE", "TIMESTAMP") and not self.date_format
         return is_iso or self.type in ("INTEGER", "BIGINT", "BOOLEAN")
 
@@ -97,16 +106,16 @@ class Reading:
             return f"TRY_CAST({value} AS {type})"
 
         if type in ("INTEGER", "BIGINT", "DOUBLE") or type.startswith("DECIMAL"):
-            point, group = self.point, "," if self.point == "." else "."
+            point, group = self.marks[:1], self.marks[1:]
             whole, plus = (r"\d+", r"\+?") if self.is_declared else (_WHOLE, "")
             spelt = _is(bare, plus + _number(point, group, whole))
             # translate drops the characters that have no counterpart.
-            marks = quoted(f"{point}−{group}\xa0\u202f’'")
+            marks = quoted(f"{point or '.'}−{group}\xa0\u202f’'")
             plain = f"translate({bare}, {marks}, '.-')"
             if type == "DOUBLE":
                 return self._floats(bare, spelt, plain)
             scale = decimal_digits(type)[1]
-            fraction = rf"(?:[{point}]\d{{1,{scale}}})?" if scale else ""
+            fraction = rf"(?:[{point}]\d{{1,{scale}}})?" if scale and point else ""
             exact = rf"NOT regexp_matches({plain}, '\.\d{{{scale}}}0*[1-9]')"
             usual = text if point == "." else f"replace({text}, ',', '.')"
             return [

@@ -37,11 +37,12 @@ class FileTarget:
                 f" WHERE {FILE_COLUMN} = {self._warehouse.literal(name)}"
             )
 
-    def add(self, name: str, rows: FileRows) -> int | None:
-        """Returns the number of the file's rows, or None if it has not even a header."""
+    def add(self, name: str, rows: FileRows) -> int:
+        """Returns the number of the file's rows."""
         query = rows.query(self._binding_column)
         if query is None:
-            return None
+            self.notes.append(f"{name} is empty")
+            return 0
         columns = self._reader.columns(f"({query})")
         if any(column.name.lower() == FILE_COLUMN for column in columns):
             raise BadFile(f"it has a column {FILE_COLUMN}, which is ontick's name for the file")
@@ -49,12 +50,32 @@ class FileTarget:
             f"{column.sql} AS {self._reader.quote((self._column(column.name) or column).name)}"
             for column in columns
         )
-        count = self._write(f"SELECT {values} FROM ({query})", self._reader.literal(name))
+        self.notes += [f"{name}: {note}" for note in (*rows.notes, *self._differences(columns))]
+        count = self._write(f"SELECT {values} FROM ({query})", name)
         self._present, self._is_replaced = self._tables.columns(self._table) or [], False
         return count
 
-    def _write(self, query: str, name: str) -> int:
+    def _differences(self, columns: list[Column]) -> list[str]:
+        """Notes on the columns that are new. With them, those that it lacks may be old names."""
+        found = {column.name: self._column(column.name) for column in columns}
+        if self._is_replaced or not self._present or all(found.values()):
+            return []
+        lacked = [
+            column.name
+            for column in self._present
+            if column not in found.values() and column.name != FILE_COLUMN
+        ]
+        added = ", ".join(name for name, column in found.items() if column is None)
+        if not any(found.values()):
+            raise BadFile(
+                f"its columns are {added[:200]}, and {self._table} has none of them. If it lacks a"
+                " header, add one. If it is another kind of file, narrow the pattern"
+            )
+        return [f"it adds {added}" + (f", and lacks {', '.join(lacked)}" if lacked else "")]
+
+    def _write(self, query: str, file: str) -> int:
         warehouse, tables, table = self._warehouse, self._tables, self._table
+        name = self._reader.literal(file)
         named = f"(SELECT *, {name} AS {FILE_COLUMN} FROM ({query}))"
         columns = self._reader.columns(named)
         copied = copied_columns(self._reader.copy_source, columns, warehouse.copier)
@@ -75,21 +96,24 @@ class FileTarget:
             staged = tables.stage("incoming", select)
         else:
             staged = copy_rows(self._reader, columns, f"FROM {named}", warehouse)
-        self.notes += (
-            self._merge(staged, key) if key else append(tables, table, staged, or_text=False)
-        )
+        self.notes += [f"{file}: {note}" for note in self._put(staged, key)]
         return staged.row_count
 
-    def _merge(self, staged: Staged, key: list[Column]) -> list[str]:
+    def _put(self, staged: Staged, key: list[Column]) -> list[str]:
+        # A file's types are only those that its values suggest, so the table's come first.
+        kept = self._tables.columns(self._table) or ()
+        if not key:
+            return append(self._tables, self._table, staged, or_text=False, kept=kept)
         staged = one_row_per_key(self._tables, staged, key_columns(staged.columns, self._job.key))
         # Files are in the order of their names' characters, whatever the database's collation.
         order = staged.columns[-1]._replace(sql=f'{FILE_COLUMN} COLLATE "C"')
-        return merge(self._tables, self._table, staged, key, unless_later=order)
+        return merge(self._tables, self._table, staged, key, kept=kept, unless_later=order)
 
     def _column(self, name: str) -> Column | None:
         """The table's column for a file's. Files may differ in the case of their headers."""
         present = () if self._is_replaced else self._present
-        return next((each for each in present if each.name.lower() == name.lower()), None)
+        same = self._tables.same_name
+        return next((each for each in present if same(each.name.lower(), name.lower())), None)
 
     def _binding_column(self, name: str) -> Column | None:
         """The table's column, in DuckDB's terms. One that has no value yet may take any type."""

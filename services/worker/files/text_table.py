@@ -1,4 +1,4 @@
-"""What the readers of CSV and JSON Lines have in common."""
+"""What the readers of files have in common."""
 
 import gzip
 import zlib
@@ -62,11 +62,10 @@ def check_names(names: Sequence[str], line: int | None) -> None:
 
 
 def lines(path: Path, encoding: str | None, stop: StopSignal) -> Iterator[str]:
-    """Each with its line break. A path that ends in .gz is unpacked."""
+    """Each with its line break."""
     name = "utf-8-sig" if encoding in (None, "utf-8") else encoding
-    opener = gzip.open if path.suffix == ".gz" else open
     try:
-        with opener(path, "rt", encoding=name, errors="surrogateescape", newline="") as file:
+        with path.open(encoding=name, errors="surrogateescape", newline="") as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_BYTES), ""), 1):
                 if not number % 10_000:
                     stop.check()
@@ -81,5 +80,18 @@ def lines(path: Path, encoding: str | None, stop: StopSignal) -> Iterator[str]:
             f"it is not {encoding or 'utf-8'} text; set encoding, as to cp1252 or utf-16",
             number if isinstance(error, UnicodeEncodeError) else None,
         ) from None
+    except OSError as error:
+        raise BadFile(str(error.strerror)) from None
+
+
+def unpacked(path: Path, stop: StopSignal) -> Path:
+    """A gzipped file's contents. DuckDB could read it as it is, but would not test its checksum."""
+    plain = path.with_name("unpacked")
+    try:
+        with gzip.open(path) as packed, plain.open("wb") as copy:
+            while chunk := packed.read(1 << 20):
+                stop.check()
+                copy.write(chunk)
     except (OSError, EOFError, zlib.error) as error:
-        raise BadFile(getattr(error, "strerror", None) or str(error)) from None
+        raise BadFile(f"it cannot be unpacked: {error}") from None
+    return plain

@@ -1,6 +1,6 @@
 """Merging rows into a table by their key, inside `TableStore.writing`. NULL matches NULL."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ....events.mistakes import nearest
 from ..databases import Column, Staged, Table, TableStore, find_column, listed
@@ -52,6 +52,7 @@ def merge(
     key: Sequence[Column],
     *,
     or_text: bool = False,
+    kept: Collection[Column] = (),
     unless_later: Column | None = None,
 ) -> list[str]:
     """Updates the rows whose key the table has, and inserts the rest. Returns notes on the types.
@@ -65,7 +66,7 @@ def merge(
             raise RunFailed(
                 f"key: the rows in {table} have no {column.name}. Start again with --full-refresh"
             )
-    values, notes = fit(tables, table, staged, or_text=or_text)
+    values, notes = fit(tables, table, staged, or_text=or_text, kept=kept)
     if not staged.row_count:
         return notes
     tables.analyze(staged.table, key)

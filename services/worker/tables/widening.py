@@ -1,6 +1,6 @@
 """Adding rows to a table whose columns differ from theirs, without changing any value."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from ..databases import Column, Staged, Table, TableStore, listed
@@ -16,9 +16,16 @@ class Fitted(NamedTuple):
     notes: list[str]
 
 
-def append(tables: TableStore, table: Table, staged: Staged, *, or_text: bool = True) -> list[str]:
+def append(
+    tables: TableStore,
+    table: Table,
+    staged: Staged,
+    *,
+    or_text: bool = True,
+    kept: Collection[Column] = (),
+) -> list[str]:
     """Inserts the rows, after `fit`. Returns notes on the types."""
-    values, notes = fit(tables, table, staged, or_text=or_text)
+    values, notes = fit(tables, table, staged, or_text=or_text, kept=kept)
     tables.database.execute(
         f"INSERT INTO {table.sql} ({listed(staged.columns)})"
         f" SELECT {', '.join(values)} FROM {staged.table.sql}"
@@ -26,10 +33,13 @@ def append(tables: TableStore, table: Table, staged: Staged, *, or_text: bool = 
     return notes
 
 
-def fit(tables: TableStore, table: Table, staged: Staged, *, or_text: bool) -> Fitted:
+def fit(
+    tables: TableStore, table: Table, staged: Staged, *, or_text: bool, kept: Collection[Column]
+) -> Fitted:
     """Adds and widens the table's columns, so that they can take the staged rows.
 
     If no type holds a column's old and new values, it becomes text, or else the run fails.
+    A column in `kept` keeps its type for as long as that holds the new values.
     """
     present = tables.database.columns(table.sql)
     widened: dict[Column, str] = {}
@@ -40,17 +50,15 @@ def fit(tables: TableStore, table: Table, staged: Staged, *, or_text: bool) -> F
             value = new.sql
         elif _is_all_null(tables, staged.table, new):
             value = f"CAST(NULL AS {old.type})"
+        elif old in kept and _are_alike(old, new) and _holds(tables, old.type, staged.table, new):
+            value = _converted(tables, new, old.type)
         else:
             if _is_all_null(tables, table, old):
                 type, earlier = new.type, "NULL"
             else:
                 common = _common_type(tables, (table, old), (staged.table, new))
                 if common is None and not or_text and not _is_any_text(old):
-                    raise RunFailed(
-                        f"{old.name} is {old.type.lower()} in {table}, but arrives as"
-                        f" {new.type.lower()}, and no type holds the values of both."
-                        " Change one of the two, or start again with --full-refresh"
-                    )
+                    common = _float_or_fail(tables, table, old, new)
                 type = common or _TEXT
                 earlier = _converted(tables, old, type)
             value = _converted(tables, new, type)
@@ -70,6 +78,22 @@ def _common_type(tables: TableStore, *sides: tuple[Table, Column]) -> str | None
         if all(_holds(tables, type, table, column) for table, column in sides):
             return type
     return None
+
+
+def _float_or_fail(tables: TableStore, table: Table, old: Column, new: Column) -> str:
+    """The last resort of a column that may not become text."""
+    if new.family == "float" and _are_alike(old, new) and _holds(tables, new.type, table, old):
+        return new.type
+    raise RunFailed(
+        f"{old.name} is {old.type.lower()} in {table}, but arrives as {new.type.lower()}, and no"
+        " type holds the values of both. Change one of the two, or start again with --full-refresh"
+    )
+
+
+def _are_alike(old: Column, new: Column) -> bool:
+    """Whether both are numbers or both text, so that a value means the same in either."""
+    families = {old.family, new.family}
+    return families <= set(_NUMERIC) or families == {"text"}
 
 
 def _candidates(tables: TableStore, old: Column, new: Column) -> Iterator[str]:
