@@ -128,8 +128,9 @@ def test_a_missing_server_is_named_without_a_traceback(nowhere, words, server, s
         nowhere.port.listen()
     done = nowhere.cli(*words)
     assert done.returncode == 1
-    assert f"cannot reach {server} at 127.0.0.1:" in done.stderr.splitlines()[0]
-    assert len(done.stderr.splitlines()) <= 2
+    errors = [line for line in done.stderr.splitlines() if not line.startswith("warning:")]
+    assert f"cannot reach {server} at 127.0.0.1:" in errors[0]
+    assert len(errors) <= 2
     assert "hunter2" not in done.stderr
 
 

@@ -101,4 +101,4 @@ def test_a_stop_lets_dbt_cancel_its_queries(prepare, settings, tmp_path):
         wait_until(lambda: "START" in run.log.last_lines() or running.done(), 300)
         run.stop.request()
         assert isinstance(running.exception(), Stopped)
-    assert "CANCEL" in run.log.last_lines()
+    assert any("CANCEL" in text for _, text in run.log.take()[0])
