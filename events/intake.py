@@ -1,5 +1,6 @@
 """Reads a record of the commands topic, whatever it holds, as one of the scheduler's inputs."""
 
+from codecs import BOM_UTF8
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any
@@ -67,6 +68,7 @@ Input = Request | AnyWorkerMessage | PoolHeartbeat | Tick | ResetClock
 
 TICK_RECORD = b'{"v":1,"type":"clock.tick"}'
 RESET_RECORD = b'{"v":1,"type":"clock.reset"}'
+_CLOCK_TYPES = ("clock.tick", "clock.reset")
 
 
 class _Envelope(msgspec.Struct):
@@ -86,20 +88,45 @@ def read(value: bytes | None) -> Input | Unreadable:
         return Tick()
     if not value:
         return Unreadable("the record is empty")
-    value = value.removeprefix(b"\xef\xbb\xbf")
+    value = value.removeprefix(BOM_UTF8)
     try:
         head = _ENVELOPE.decode(value)
         if head.type.startswith("worker."):
             if len(value) > MAX_WORKER_MESSAGE_BYTES:
                 return Unreadable("a worker's message is limited to 4 MiB")
             return WORKER_MESSAGE.decode(value)
-        if head.type in ("clock.tick", "clock.reset"):
+        if head.type in _CLOCK_TYPES:
             return Tick() if head.type == "clock.tick" else ResetClock()
         return _request(head, value)
     except RecursionError:
         return Unreadable(f"JSON is limited to {MAX_DEPTH} levels deep")
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         return Unreadable(clip(f"not a JSON command: {error}", 500))
+
+
+def type_of(value: bytes | None) -> str | None:
+    head = _head(value)
+    return head.type if head else None
+
+
+def command_org(value: bytes | None) -> str | None:
+    """The org of a user's command, at a fraction of the cost of `read`. None for other records."""
+    head = _head(value)
+    if head is None or head.type.startswith("worker.") or head.type in _CLOCK_TYPES:
+        return None
+    return _org_of(head)
+
+
+def _head(value: bytes | None) -> _Envelope | None:
+    try:
+        return _ENVELOPE.decode((value or b"").removeprefix(BOM_UTF8))
+    except (RecursionError, msgspec.DecodeError, UnicodeDecodeError):
+        return None
+
+
+def _org_of(head: _Envelope) -> str:
+    """A command whose org is no id is answered in the default org."""
+    return head.org if isinstance(head.org, str) and ID.fullmatch(head.org) else "default"
 
 
 def validate(body: dict[str, Any]) -> UserCommand | list[Mistake]:
@@ -129,8 +156,7 @@ def _request(head: _Envelope, value: bytes) -> Request:
         command = Rejection("internal", clip(f"the scheduler failed to read this ({error!r})", 500))
     job = body.get("job")
     request = Request(
-        # A command whose org is no id is answered in the default org.
-        org=head.org if isinstance(head.org, str) and ID.fullmatch(head.org) else "default",
+        org=_org_of(head),
         type=clip(head.type, 256),
         actor=_text(head.actor) or "admin",
         command_id=_text(head.command_id),

@@ -42,6 +42,8 @@ class Position(Entry, tag="position", kw_only=True):
     next_offset: int
     last_tick_at: datetime | None = None
     pools: tuple[Pool, ...] = ()
+    # The exceptions: each of these orgs' commands are undecided from this offset on.
+    waiting: dict[str, int] = {}
 
 
 class Outage(Entry, tag="outage", kw_only=True):

@@ -190,11 +190,18 @@ class _Copier:
         with self._folder.new_file("commands", self._manifest.number) as lines:
             for number, end in enumerate(ends):
                 place, first = await self._start_of("commands", number)
-                start = self._manifest.partitions[number].commands_offset
+                copy = self._manifest.partitions[number]
+                read_before, waiting = copy.commands_offset, copy.commands_waiting
                 # As the scheduler does, begin at the first if the position is no longer there.
-                start = start if first <= start <= end else first
+                if read_before > end:
+                    read_before, waiting = first, {}
+                start = max(first, min([read_before, *waiting.values()]))
                 async for record in kafka.read_range(self._client, place, start, end):
                     self._on_progress("copying the commands that are not yet decided")
+                    if record.offset < waiting.get(
+                        intake.command_org(record.value) or "", read_before
+                    ):
+                        continue
                     if command := _worth_restoring(record.value or b""):
                         lines.write(json.encode(command))
         return lines.file
@@ -238,7 +245,7 @@ def _note_position(copy: PartitionCopy, value: bytes) -> None:
     except ValueError as error:
         raise OntickError(f"the events topic has a record that is not an event: {error}") from None
     if isinstance(entry, Position):
-        copy.commands_offset = entry.next_offset
+        copy.commands_offset, copy.commands_waiting = entry.next_offset, entry.waiting
 
 
 def _worth_restoring(value: bytes) -> SavedCommand | None:

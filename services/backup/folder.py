@@ -45,8 +45,10 @@ class PartitionCopy(Struct):
     files: list[BackupFile] = field(default_factory=list)
     # The offset and the checksum of the last of them, which tell this log from any other.
     last_record: tuple[int, str] | None = None
-    # The copied events have decided the commands before this offset.
+    # The copied events have decided the commands before this offset, but for those that their
+    # last position lists as waiting.
     commands_offset: int = 0
+    commands_waiting: dict[str, int] = field(default_factory=dict)
     notifier: Checkpoint = field(default_factory=lambda: Checkpoint(next_offset=0, queues=[]))
 
 

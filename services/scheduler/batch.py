@@ -82,11 +82,11 @@ class CommandBatch:
 
     @property
     def full(self) -> bool:
-        return (
-            self.out.event_count >= MAX_EVENTS
-            or self.out.size >= MAX_OUTPUT_BYTES
-            or self._input_bytes >= MAX_INPUT_BYTES
-        )
+        return self.out.event_count >= MAX_EVENTS or self.large
+
+    @property
+    def large(self) -> bool:
+        return self.out.size >= MAX_OUTPUT_BYTES or self._input_bytes >= MAX_INPUT_BYTES
 
     @property
     def empty(self) -> bool:
@@ -157,14 +157,15 @@ class CommandBatch:
         self._records["dead-letters", self._number].append((None, encoded))
         self.out.size += len(encoded)
 
-    def records_to_commit(self, next_offset: int) -> Records:
+    def records_to_commit(self, next_offset: int, waiting: dict[str, int]) -> Records:
         """Everything that the transaction writes. Its events end with the new position."""
         out, number, records = self.out, self._number, self._records
         events = records["events", number]
         for entry in out.entries:
             key = entry.org.encode() if isinstance(entry, Decision) else None
             events += [(key, value) for value in _encoded(entry)]
-        events.append((None, _encode(self._core.position(next_offset))))
+        position = structs.replace(self._core.position(next_offset), waiting=waiting)
+        events.append((None, _encode(position)))
         if out.statuses:
             records["run-status", number] = out.encode_statuses()
         for orders in out.orders:

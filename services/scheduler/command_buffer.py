@@ -64,13 +64,13 @@ class CommandBuffer:
         fresh = [record for record in fetched.records if record.offset >= self._expected]
         if fresh:
             self.records += fresh
-            self._bytes += sum(map(_weight, fresh))
+            self._bytes += sum(map(weight, fresh))
             self._expected, self.end = fresh[-1].offset + 1, fetched.end
             self._arrived.set()
 
     def take(self) -> ConsumerRecord:
         record = self.records.popleft()
-        self._bytes -= _weight(record)
+        self._bytes -= weight(record)
         return record
 
     async def wait(self, seconds: float) -> None:
@@ -84,5 +84,5 @@ class CommandBuffer:
         self._arrived.set()
 
 
-def _weight(record: ConsumerRecord) -> int:
+def weight(record: ConsumerRecord) -> int:
     return 200 + len(record.value or b"")

@@ -56,12 +56,12 @@ def _skew(ownership: Ownership) -> float:
 
 
 def _unread(ownership: Ownership) -> float:
-    return max(0, ownership.buffer.end - ownership.next_offset)
+    return max(0, ownership.buffer.end - ownership.next_offset) + len(ownership.turns)
 
 
 _GAUGES = (
     ("ontick_tick_lag_seconds", "How far reading is behind the newest tick", _tick_lag),
     ("ontick_clock_skew_seconds", "The log's time less this machine's", _skew),
-    ("ontick_consumer_lag_records", "Records on the commands topic yet to be read", _unread),
+    ("ontick_consumer_lag_records", "Records on the commands topic yet to be decided", _unread),
     ("ontick_quarantined", "Jobs and orgs in quarantine", _quarantined),
 )

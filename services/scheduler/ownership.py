@@ -22,6 +22,7 @@ from .restore import Restored
 from .snapshots import Anchor
 from .snapshotter import Snapshotter
 from .transaction import TransactionWriter
+from .turns import Turns
 
 # An idle partition still records its position, so that a restart has few ticks to read past, and
 # so that the projections can tell an idle scheduler from a dead one.
@@ -41,7 +42,9 @@ class Ownership:
         faults: KnownFaults,
     ) -> None:
         self.core, self.buffer, self.clock = restored.core, buffer, LogClock()
-        self.next_offset = restored.next_offset or 0
+        self.turns = Turns(restored.next_offset or 0, restored.waiting)
+        # The next record to read. Commands that were set aside are read again.
+        self.next_offset = min([self.turns.read_before, *restored.waiting.values()])
         self._settings, self._topics, self._number = settings, topics, number
         self._writer, self._snapshotter, self._faults = writer, snapshotter, faults
         self._position_due = 0.0
@@ -63,7 +66,7 @@ class Ownership:
 
     async def process_batch(self) -> None:
         """Waits a little for input, and deals with one batch of it."""
-        if self.core.unsettled:
+        if self.core.unsettled or len(self.turns):
             await asyncio.sleep(0)
         else:
             await self.buffer.wait(5)
@@ -72,9 +75,12 @@ class Ownership:
             await self._check_for_loss()
         batch = self._batch()
         while records and not batch.full and not self._skips_offsets(records[0].offset):
+            if self.turns.blocks(records[0], in_outage=self.core.heartbeats_unknown):
+                break
             record = self.buffer.take()
-            batch.take(record)
+            self.turns.take(record, batch)
             self.next_offset = record.offset + 1
+        self.turns.finish(batch)
         batch.settle()
         if self._lost and self.core.now > EPOCH:
             first, following = self._lost
@@ -108,16 +114,16 @@ class Ownership:
         if self._log_version != VERSION:
             entries, self._log_version = batch.out.entries, VERSION
             entries.insert(0, Upgraded(at=entries[0].at if entries else self.core.now))
-        records = batch.records_to_commit(self.next_offset)
+        waiting = self.turns.waiting()
+        records = batch.records_to_commit(max(self.next_offset, self.turns.read_before), waiting)
         with metrics.COMMITS.time():
             offsets = await self._writer.commit(records)
         self._position_due = time.monotonic() + IDLE_POSITION_SECONDS
         self._recorded_pools = self.core.pools.listed
         faults = self._faults
         faults.to_quarantine = self.core.pending_quarantines()
-        faults.by_offset = {
-            at: each for at, each in faults.by_offset.items() if at >= self.next_offset
-        }
+        undecided = min([self.next_offset, *waiting.values()])
+        faults.by_offset = {at: each for at, each in faults.by_offset.items() if at >= undecided}
         events = "events", self._number
         anchor = Anchor(offsets[events], crc32(records[events][-1][1]))
         self._snapshotter.committed(batch.out.event_count + 1, anchor)
@@ -136,5 +142,8 @@ class Ownership:
             start = (await client.beginning_offsets([place]))[place]
             self._checked_until = (await client.end_offsets([place]))[place]
         # A position beyond the end means that the topic was deleted and made again.
-        if not start <= self.next_offset <= self._checked_until:
+        made_again = max(self.next_offset, self.turns.read_before) > self._checked_until
+        if made_again or self.next_offset < start:
             self._lost, self.next_offset = (self.next_offset, start), start
+        if made_again:
+            self.turns = Turns(start, {})

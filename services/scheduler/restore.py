@@ -1,7 +1,7 @@
 """A partition's state, from its newest sound snapshot and the events after it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 from zlib import crc32
@@ -37,6 +37,7 @@ class Restored:
     core: Partition
     # Of the commands topic; None if nothing was ever committed.
     next_offset: int | None = None
+    waiting: dict[str, int] = field(default_factory=dict)
     snapshot_at: datetime | None = None
     events_since_snapshot: int = 0
     # The format of the last event record; None if there is none.
@@ -107,7 +108,7 @@ def _replay(restored: Restored, entry: AnyEntry) -> None:
     restored.log_version = entry.v
     restored.events_since_snapshot += len(entry.events) if isinstance(entry, Decision) else 1
     if isinstance(entry, Position):
-        restored.next_offset = entry.next_offset
+        restored.next_offset, restored.waiting = entry.next_offset, entry.waiting
 
 
 async def _is_in_log(

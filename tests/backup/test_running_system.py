@@ -1,13 +1,16 @@
 """A backup of a system at work, which goes on after it and is then lost."""
 
+from datetime import UTC, datetime
+
 from msgspec import json
 
 from ontick.events import events as e
+from ontick.events.log import Position
 from ontick.events.work import Heartbeat, Join, Report, Update
 from ontick.infra.postgres import connect
 from ontick.services.web.tokens import list_tokens, make_token, revoke_token
 from support import log
-from support.backups import backup, restore
+from support.backups import backup, publish_entries, restore
 from support.notifier import ANA, BEN, configure, in_process, jobs, receipts
 from support.receivers import smtp_server
 from support.stack import until
@@ -115,3 +118,18 @@ async def test_work_in_flight_goes_on_after_the_restore_of_an_older_backup(stack
     assert len(restored) == len(set(restored)) > len(backed_up) + len(forgotten)
     assert len(forgotten) == 3
     assert not forgotten & set(restored)
+
+
+async def test_commands_that_were_set_aside_are_kept_and_those_that_went_ahead_are_not(
+    stack, new, folder
+):
+    place = await log.home(stack, "commands")
+    names = {"decided": "default", "aside": "default", "ahead": "quiet", "aside-too": "default"}
+    last = await log.publish(stack, place, *(log.put(*each) for each in names.items()))
+    await log.publish(stack, place, log.put("unread", "quiet"))
+    position = Position(at=datetime.now(UTC), next_offset=last + 1, waiting={"default": last - 2})
+    await publish_entries(stack, place.partition, [position])
+    await backup(stack, folder)
+    await restore(new, folder, partitions=1)
+    restored = [command["job"]["id"] for command in await log.values(new, "commands")]
+    assert restored == ["aside", "aside-too", "unread"]

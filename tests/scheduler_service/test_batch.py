@@ -14,6 +14,7 @@ from ontick.services.scheduler.command_buffer import CommandBuffer
 from ontick.services.scheduler.core.partition import Partition
 from ontick.services.scheduler.gauges import PartitionGauges
 from ontick.services.scheduler.snapshot_format import snapshot_lines
+from ontick.services.scheduler.turns import Turns
 from support.log import put
 
 TICK = {"v": 1, "type": "clock.tick"}
@@ -38,7 +39,7 @@ class Service:
             while records and not batch.full:
                 batch.take(records.popleft())
             batch.settle()
-            transactions.append(batch.records_to_commit(self.offset))
+            transactions.append(batch.records_to_commit(self.offset, {}))
         return transactions
 
 
@@ -98,7 +99,9 @@ def test_a_large_saved_query_is_sent_to_workers_a_few_runs_at_a_time():
 def test_a_deleted_org_is_in_no_snapshot_and_no_gauge():
     service = Service()
     buffer = CommandBuffer()
-    ownership = SimpleNamespace(core=service.core, clock=LogClock(), buffer=buffer, next_offset=0)
+    ownership = SimpleNamespace(
+        core=service.core, clock=LogClock(), buffer=buffer, next_offset=0, turns=Turns(0, {})
+    )
     gauges = PartitionGauges({0: SimpleNamespace(ownership=ownership)})
 
     def unfinished_runs():

@@ -72,7 +72,10 @@ FREEZES_IN_MID_BATCH = """
 import os, signal
 from aiokafka import AIOKafkaProducer
 from ontick.services.cli.main import main
+from ontick.services.scheduler import turns
 
+# However quick the machine is, some commands are set aside when it stops.
+turns.SHARE_SECONDS = 0.005
 commit, batches = AIOKafkaProducer.commit_transaction, []
 
 async def freezing(self):
