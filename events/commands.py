@@ -62,6 +62,7 @@ class SettingsChange(Model):
     build_window: BuildWindow | None = None
     large_run_seconds: Seconds | None = 300
     local_schedules: bool = False
+    max_unfinished_runs: Annotated[Whole, Field(ge=1, le=10**9)] | None = 200_000
 
 
 class AgentDefinition(Model):

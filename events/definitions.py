@@ -23,6 +23,7 @@ class OrgSettings(Struct, frozen=True, forbid_unknown_fields=True):
     build_window: dict[str, str] | None = None
     large_run_seconds: int | None = 300
     local_schedules: bool = False
+    max_unfinished_runs: int | None = 200_000
 
 
 class AgentSpec(Struct, frozen=True, forbid_unknown_fields=True):

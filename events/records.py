@@ -37,6 +37,7 @@ WaitReason = Literal[
     "upstream",
     "worker_outdated",
     "file",
+    "run_limit",
 ]
 ErrorCode = Literal[
     "execution",
@@ -63,7 +64,9 @@ RejectionCode = Literal[
     "too_large",
     "internal",
 ]
-SkipReason = Literal["missed", "invalid_definition", "overlap", "coalesced", "backlog_full"]
+SkipReason = Literal[
+    "missed", "invalid_definition", "overlap", "coalesced", "backlog_full", "run_limit"
+]
 NotificationKind = Literal["failure", "recovery", "late"]
 
 ENDED = frozenset({"succeeded", "failed", "canceled", "skipped"})

@@ -8,7 +8,10 @@ SELECT org,
     nullif(settings -> 'build_window', 'null') AS build_window,
     (settings ->> 'large_run_seconds')::bigint AS large_run_seconds,
     created_at, partition,
-    coalesce((settings ->> 'local_schedules')::boolean, false) AS local_schedules
+    coalesce((settings ->> 'local_schedules')::boolean, false) AS local_schedules,
+    -- Settings that were stored before there was such a limit have the default.
+    (('{"max_unfinished_runs": 200000}' || settings) ->> 'max_unfinished_runs')::bigint
+        AS max_unfinished_runs
 FROM ontick_data.orgs;
 
 CREATE OR REPLACE VIEW ontick.capacity AS

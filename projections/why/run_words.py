@@ -14,6 +14,7 @@ _WAITS_FOR = {
     "parallel": "a place under the org's limit on parallel runs",
     "capacity": "the org's daily capacity",
     "window": "the build window to open",
+    "run_limit": "room for its steps under the org's limit on unfinished runs",
     "slot": "a free slot on a worker",
     "agent_offline": "its agent, which had no worker",
     "agent_starting": "its agent to start",

@@ -34,6 +34,7 @@ async def details(facts: JobFacts, run: Row) -> list[str]:
 _ADVICE = {
     "agent_offline": "`ontick worker --agent {agent}` starts a worker for that agent.",
     "worker_outdated": "Upgrade a worker of the agent {agent}, or start one of this release.",
+    "run_limit": "It starts when runs have ended, or when `max_unfinished_runs` is raised.",
     "file": "It holds no slot meanwhile, and its looks for the file use up no retries.",
     "file_missing": "When the file is there, `ontick rerun {run_id}` loads it.",
     "job_missing": "Create the job, or take it out of the pipeline's `steps`.",

@@ -232,6 +232,10 @@ class Auditor:
             return "retry"
         if job.policy.overlap != "allow" and overlaps(org, run):
             return "overlap"
+        steps_under_way = any(other.record.pipeline_run_id for other in org.runs.values())
+        most_runs = settings.max_unfinished_runs or float("inf")
+        if record.kind == "pipeline" and steps_under_way and len(org.runs) >= most_runs:
+            return "run_limit"
         if not job.policy.metered or record.trigger == "cascade":
             return None
         if not settings.licensed or now >= (settings.license_expires_at or FOREVER):

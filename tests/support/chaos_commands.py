@@ -108,6 +108,7 @@ def settings(rng, now):
         daily_capacity_seconds=(None, 0, 30, 200),
         build_window=windows,
         large_run_seconds=(None, 0, 20),
+        max_unfinished_runs=(None, 2, 5, 12),
     )
     return {"type": "org.put", "settings": changes | {"local_schedules": rng.random() < 0.9}}
 

@@ -2,8 +2,8 @@
 
 from ....events import events as e
 from ....events.times import FOREVER
-from . import archives, endings, pipelines, reasons, requirements, runs
-from .agenda import Pending, Wait
+from . import archives, endings, pipelines, reasons, requirements, run_limit, runs
+from .agenda import Wait
 from .context import Context
 from .limits import ORG_REASONS, Limits, is_metered
 from .state import Job, Run
@@ -15,7 +15,7 @@ def admit(ctx: Context, limit: float, rank_limit: float) -> None:
     """Looks at up to `limit` runs, of those ranked ahead of `rank_limit`."""
     pending, jobs = ctx.agenda.pending, ctx.org.jobs
     limits = Limits(ctx.org, ctx.now)
-    while (run := _next(pending, limits)) and run.rank < rank_limit and limit > 0:
+    while (run := _next(ctx, limits)) and run.rank < rank_limit and limit > 0:
         job = jobs[run.record.job_id]
         limit -= 1
         wait = limits.wait_of(run, job)
@@ -30,9 +30,14 @@ def admit(ctx: Context, limit: float, rank_limit: float) -> None:
     ctx.agenda.timers.set(("limits", ""), limits.change_at if anyone_limited else FOREVER)
 
 
-def _next(pending: Pending, limits: Limits) -> Run | None:
+def _next(ctx: Context, limits: Limits) -> Run | None:
+    pending = ctx.agenda.pending
     first = pending.candidates.first()
     if pending.held:
+        run = pending.limited_pipelines.first()
+        ahead = run is not None and (first is None or run.rank < first.rank)
+        if ahead and not run_limit.holds_pipelines(ctx.org):
+            first = run
         for line, small in ((pending.limited, False), (pending.limited_small, True)):
             run = line.first()
             ahead = run is not None and (first is None or run.rank < first.rank)
@@ -46,8 +51,11 @@ def _hold(ctx: Context, run: Run, job: Job, wait: Wait, limits: Limits) -> None:
     # Only a group's first run is checked again. A run in its retry delay is kept out of the group,
     # so that it cannot block the others, and its own timer brings it back.
     delayed = run.retry_at is not None and run.retry_at > ctx.now
-    if pending.hold(run, in_group=not delayed) and wait.reason in ORG_REASONS:
+    is_first = pending.hold(run, in_group=not delayed)
+    if is_first and wait.reason in ORG_REASONS:
         (pending.limited_small if limits.is_small(run, job) else pending.limited).add(run)
+    elif is_first and wait is run_limit.WAIT:
+        pending.limited_pipelines.add(run)
 
 
 def _admit_run(ctx: Context, run: Run, job: Job) -> None:

@@ -69,6 +69,8 @@ class Pending:
         # apart, because the build window does not apply to them.
         self.limited = Line()
         self.limited_small = Line()
+        # The same, for pipelines that wait for the org to have fewer runs.
+        self.limited_pipelines = Line()
         self.held: SortedDict[int, Run] = SortedDict()
         self.groups: dict[str, dict[GroupKey, list[Run]]] = {}
         # Something has changed that might let a run in, or change a reason.
@@ -109,6 +111,7 @@ class Pending:
     def withdraw(self, run: Run) -> None:
         if run.rank not in self.held:
             self.candidates.discard(run)
+            self.changed |= bool(self.limited_pipelines.runs)
             return
         self._unlist(run)
         del self.held[run.rank]
@@ -131,6 +134,7 @@ class Pending:
         self.candidates.discard(run)
         self.limited.discard(run)
         self.limited_small.discard(run)
+        self.limited_pipelines.discard(run)
 
 
 def _group_key(run: Run) -> GroupKey:

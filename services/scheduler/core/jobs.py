@@ -11,7 +11,7 @@ from ....events.definitions import Policy
 from ....events.graph import upstream_of
 from ....events.intake import Rejection
 from ....events.jobs import ModelJob, SavedOrInline
-from . import admission, endings, floors, occurrences, requests, triggers
+from . import admission, endings, floors, occurrences, requests, run_limit, triggers
 from .context import Context
 from .lookup import check_job_access, find_job, find_query
 from .policy import check_crons, policy_of, validation_error
@@ -42,6 +42,8 @@ def put(ctx: Context, command: c.PutJob, definition: bytes) -> None:
     before, old = Liveness.of(existing), existing.policy if existing else None
     floor = None if existing else floors.look_back_start(ctx.now)
     error = validation_error(org, policy)
+    if active and not draft and error is None:
+        _check_room_to_start(ctx, policy, before)
     delayed = occurrences.carry_over(ctx, existing, policy) if existing else {}
     ctx.emit(
         e.JobPut(given.id, command.actor, Raw(definition), policy, active, draft, error, floor)
@@ -91,6 +93,12 @@ def _check_links(ctx: Context, job_id: str, policy: Policy) -> None:
         raise Rejection("invalid", f"{field}: it makes a cycle, {' → '.join(cycle[-20:])}", field)
 
 
+def _check_room_to_start(ctx: Context, policy: Policy, before: Liveness) -> None:
+    """For a command that leaves the job live and valid, and so may make its initial run."""
+    if not before.been_ready and (policy.run_on_create or policy.back_runs):
+        run_limit.check_room(ctx.org, policy.back_runs + 1)
+
+
 def pause(ctx: Context, command: c.PauseJob) -> None:
     job = find_job(ctx, command.job_id)
     if job.active:
@@ -102,6 +110,8 @@ def pause(ctx: Context, command: c.PauseJob) -> None:
 def resume(ctx: Context, command: c.ResumeJob) -> None:
     job = find_job(ctx, command.job_id)
     before = Liveness.of(job)
+    if not job.draft and job.validation_error is None:
+        _check_room_to_start(ctx, job.policy, before)
     if not job.active:
         ctx.emit(e.JobResumed(job.id, command.actor, command.catch_up))
     if not command.catch_up:

@@ -6,6 +6,7 @@ from itertools import chain
 
 from ....events.definitions import OrgSettings
 from ....events.times import DAY, FOREVER, clock_text, midnight
+from . import run_limit
 from .agenda import Wait
 from .runs import OVERLAP
 from .state import Backlog, Job, Ledger, Org, Run
@@ -46,6 +47,8 @@ class Limits:
             return Wait("retry", f"Retrying at {clock_text(run.retry_at)}", run.retry_at)
         if job.policy.overlap != "allow" and _would_overlap(self._org.backlogs[job.id], run, job):
             return OVERLAP
+        if job.policy.steps and run_limit.holds_pipelines(self._org):
+            return run_limit.WAIT
         if is_metered(run, job):
             return self.metered_wait(small=self.is_small(run, job))
         return None

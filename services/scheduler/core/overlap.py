@@ -5,7 +5,7 @@ from datetime import datetime
 from ....events import events as e
 from ....events.definitions import Policy
 from ....events.records import SkipReason, Trigger
-from . import dates, floors, inputs, notifications, runs
+from . import dates, floors, inputs, notifications, run_limit, runs
 from .context import Context
 from .state import Backlog, Job, Run
 
@@ -45,6 +45,8 @@ def fire(
         skip = "invalid_definition", None
     elif backlog is not None:
         skip = _reason_to_skip(policy, backlog, trigger, full, given is not None)
+        if skip is None and unattended and run_limit.skips(ctx.org, backlog):
+            skip = "run_limit", None
     if skip is None:
         return runs.create(
             ctx,

@@ -12,7 +12,7 @@ from ....events.intake import Rejection
 from ....events.jobs import MAX_BACK_RUNS, check_run_dates
 from ....events.times import INSTANT, format_time
 from ....events.zones import placed
-from . import dates, endings, floors, inputs, runs
+from . import dates, endings, floors, inputs, run_limit, runs
 from .context import Context
 from .lookup import check_job_access, find_job
 from .state import Job
@@ -41,6 +41,7 @@ def run(ctx: Context, command: c.RunJob) -> None:
         # A step that runs again gives a new output, or none.
         again = set(steps or policy.steps)
         given = {job_id: output for job_id, output in given.items() if job_id not in again}
+    run_limit.check_room(ctx.org, 1)
     runs.create(
         ctx,
         job,
@@ -101,6 +102,7 @@ def backfill(ctx: Context, command: c.BackfillJob) -> None:
     if len(anchors) + (backlog.backfills_pending if backlog else 0) > MAX_BACK_RUNS:
         message = f"a job is limited to {MAX_BACK_RUNS:,} waiting backfill runs: shorten the range"
         raise Rejection("invalid", message, "to")
+    run_limit.check_room(ctx.org, len(anchors))
     _create_backfills(ctx, job, anchors, command.actor, command.parallel)
 
 

@@ -18,6 +18,7 @@ _WAITS = {
     "overlap": "The run before",
     "parallel": "Parallel limit",
     "window": "Build window",
+    "run_limit": "Limit of unfinished runs",
     "slot": "A free slot",
     "upstream": "Earlier steps",
     "file": "Its file",
