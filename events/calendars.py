@@ -5,7 +5,7 @@ from datetime import date, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 if TYPE_CHECKING:
     from holidays import HolidayBase
@@ -60,6 +60,16 @@ class Calendar(
         known = holidays_of(self.holidays)
         # A country's own weekend counts, which is not Saturday and Sunday everywhere.
         return known.is_working_day(day) if self.business_days else day not in known
+
+
+def calendar_text(calendar: Calendar | None) -> str:
+    """As the projections store it."""
+    return json.encode(calendar).decode() if calendar else ""
+
+
+@lru_cache(maxsize=4096)
+def calendar_from(text: str | None) -> Calendar | None:
+    return json.decode(text, type=Calendar) if text else None
 
 
 @lru_cache(maxsize=1 << 14)

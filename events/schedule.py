@@ -55,6 +55,19 @@ class Schedule(Recurring):
             reading = min(reading, skipped or reading)
         return reading.date()
 
+    def dropped(self, at: datetime) -> tuple[datetime, str] | None:
+        """The last time that the expression matches, if the calendar drops it, and why it does."""
+        calendar = self.calendar
+        unlimited = Schedule(self.cron, Calendar(calendar.timezone))
+        if (match := unlimited.latest(at)) is None:
+            return None
+        if calendar.starts_at and match < calendar.starts_at:
+            return match, f"that is before the job's starts_at, {format_time(calendar.starts_at)}"
+        if calendar.ends_at and match > calendar.ends_at:
+            return match, f"that is after the job's ends_at, {_end_text(calendar.ends_at)}"
+        objection = calendar.objection(unlimited.date_of(match))
+        return (match, objection) if objection else None
+
     def done_until(self, reading: datetime) -> datetime:
         """What must not fire again, once the occurrence at this reading of the clocks has fired.
 
@@ -151,7 +164,7 @@ def check_fires(text: str, calendar: Calendar | None, now: datetime) -> None:
     if calendar is None or Schedule(cron, calendar).after(now):
         return
     if calendar.ends_at and calendar.ends_at <= now:
-        raise CronError(f"it can never fire: its ends_at, {format_time(calendar.ends_at)}, is past")
+        raise CronError(f"it can never fire: its ends_at, {_end_text(calendar.ends_at)}, is past")
     unbounded = Schedule(cron, structs.replace(calendar, ends_at=None))
     if first := unbounded.after(now):
         cause = f"its first occurrence, {format_time(first)}, is after its ends_at"
@@ -162,6 +175,11 @@ def check_fires(text: str, calendar: Calendar | None, now: datetime) -> None:
     else:
         cause = f"the clocks of {calendar.timezone} skip every time that it matches"
     raise CronError(f"it can never fire: {cause}")
+
+
+def _end_text(end: datetime) -> str:
+    # A bare date ends a microsecond before midnight.
+    return format_time(end.replace(microsecond=0))
 
 
 def delayed(

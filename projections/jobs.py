@@ -8,6 +8,7 @@ from asyncpg import Record
 from msgspec import Struct
 
 from ..events import events as e
+from ..events.calendars import calendar_text
 
 JobEvent = (
     e.JobPut
@@ -37,6 +38,7 @@ class JobRow(Struct, kw_only=True, gc=False):
     overlap: str
     cron: str
     full_cron: str
+    calendar: str
     upstream: Sequence[str]
     after_all: Sequence[str]
     after_all_met: Sequence[str] = ()
@@ -83,6 +85,7 @@ def _put(org: str, before: JobRow | None, event: e.JobPut, ordinal: int, at: dat
         overlap=policy.overlap,
         cron=policy.cron,
         full_cron=policy.full_cron,
+        calendar=calendar_text(policy.calendar),
         upstream=policy.upstream,
         after_all=tuple(dict.fromkeys(policy.after_all)),
         definition=event.definition,
@@ -124,5 +127,5 @@ def _change(job: JobRow, event: JobEvent, ordinal: int, at: datetime) -> tuple[A
             job.failing = event.notification.kind == "failure"
             return None
     job.updated_at = at
-    state = (job.active, job.draft, job.cron, job.full_cron, job.validation_error)
+    state = (job.active, job.draft, job.cron, job.full_cron, job.validation_error, job.calendar)
     return (job.org, job.job_id, ordinal, at, word, event.actor, *state)

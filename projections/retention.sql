@@ -66,7 +66,8 @@ WITH gone AS (
             SELECT ctid, state, lag(state) OVER (PARTITION BY job_id, org ORDER BY ordinal) AS before
             FROM (
                 SELECT ctid, org, job_id, ordinal,
-                    (change = 'deleted', active, draft, cron, full_cron, validation_error)::text
+                    (change = 'deleted', active, draft, cron, full_cron, calendar, validation_error)
+                        ::text
                         AS state
                 FROM job_changes WHERE at < $1
             ) states

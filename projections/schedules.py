@@ -1,14 +1,16 @@
 """Keeps a list of each schedule's coming occurrences, from which the jobs view takes the next.
 
-Only `events/cron.py` knows when a schedule fires. The view stays right as time passes because the
-list reaches ahead, and is made again when half of the time that it covers has gone. Jobs with the
-same expression share one list.
+Only `events/schedule.py` knows when a schedule fires. The view stays right as time passes because
+the list reaches ahead, and is made again when half of the time that it covers has gone. Jobs with
+the same expression and calendar share one list.
 """
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
-from ..events.schedule import Schedule, schedule_of
+from ..events.calendars import calendar_from
+from ..events.schedule import schedule_of
+from ..events.schedule_words import cron_words
 from ..infra.postgres import Connection
 from .sql import statements
 
@@ -20,45 +22,49 @@ _LONGEST_LIST = 1440
 _OCCURRENCES_AT_ONCE = 10_000
 _ADDED_AT_ONCE = 2000
 _REFRESHED_AT_ONCE = 200
+_COLUMNS = ("cron", "calendar", "words", "upcoming", "ends", "refresh_at")
 _SQL = statements("schedules.sql")
 
+# An expression, and its calendar as text.
+Saved = tuple[str, str]
 
-async def add(connection: Connection, crons: Iterable[str]) -> None:
-    """Makes a list for each valid expression that has none."""
-    if valid := [cron for cron in set(crons) if schedule_of(cron)]:
-        now, missing = (await connection.fetch(_SQL["missing"], valid))[0]
-        for first in range(0, len(missing), _ADDED_AT_ONCE):
-            await _write(connection, missing[first : first + _ADDED_AT_ONCE], now)
+
+async def add(connection: Connection, saved: Iterable[Saved]) -> None:
+    """Makes a list for each valid schedule that has none."""
+    valid = [each for each in set(saved) if schedule_of(each[0], calendar_from(each[1]))]
+    for first in range(0, len(valid), _ADDED_AT_ONCE):
+        columns = zip(*valid[first : first + _ADDED_AT_ONCE], strict=True)
+        await _write(connection, await connection.fetch(_SQL["missing"], *columns))
 
 
 async def refresh(connection: Connection) -> bool:
     """Makes again some of the lists that are half used. Returns whether more may be waiting."""
-    if taken := await connection.fetch(_SQL["take_due"], _REFRESHED_AT_ONCE):
-        await _write(connection, [row["cron"] for row in taken], taken[0]["now"])
+    taken = await connection.fetch(_SQL["take_due"], _REFRESHED_AT_ONCE)
+    await _write(connection, taken)
     return len(taken) == _REFRESHED_AT_ONCE
 
 
 async def match_jobs(connection: Connection) -> None:
     """Makes the lists that the stored jobs lack, and deletes those that no job uses."""
-    in_use = await connection.fetchval(_SQL["in_use"])
-    await connection.execute(_SQL["delete_others"], in_use)
-    await add(connection, in_use)
+    await connection.execute(_SQL["delete_unused"])
+    await add(connection, map(tuple, await connection.fetch(_SQL["unlisted"])))
 
 
-async def _write(connection: Connection, crons: Sequence[str], now: datetime) -> None:
-    length = min(_LONGEST_LIST, _OCCURRENCES_AT_ONCE // len(crons))
-    rows = [
-        (cron, upcoming, now + (upcoming[-1] - now) / 2)
-        for cron in crons
-        if (schedule := schedule_of(cron)) and (upcoming := _upcoming(schedule, now, length))
-    ]
-    await connection.copy_records_to_table("schedules", records=rows)
+async def _write(connection: Connection, wanted: Sequence[tuple[str, str, datetime]]) -> None:
+    if wanted:
+        length = min(_LONGEST_LIST, _OCCURRENCES_AT_ONCE // len(wanted))
+        rows = [row for each in wanted if (row := _row(*each, length))]
+        await connection.copy_records_to_table("schedules", records=rows, columns=_COLUMNS)
 
 
-def _upcoming(schedule: Schedule, now: datetime, length: int) -> list[datetime]:
-    found = []
+def _row(cron: str, text: str, now: datetime, length: int) -> tuple[object, ...] | None:
+    calendar = calendar_from(text)
+    if (schedule := schedule_of(cron, calendar)) is None:
+        return None
+    described = (cron, text, cron_words(cron, calendar))
+    upcoming = []
     for at in schedule.upcoming(now):
-        found.append(at)
-        if len(found) == length or at - now > _LOOK_AHEAD:
-            break
-    return found
+        upcoming.append(at)
+        if len(upcoming) == length or at - now > _LOOK_AHEAD:
+            return *described, upcoming, False, now + (at - now) / 2
+    return *described, upcoming, True, None

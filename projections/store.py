@@ -167,12 +167,17 @@ class ProjectionStore:
             changes += jobs.fold(org, known, events)
             changed += known.values()
         await self._copy("jobs", list(map(astuple, changed)), jobs.COLUMNS)
-        await self._copy("job_changes", [(*row, "") for row in changes])
-        crons = {(job.org, cron) for job in changed for cron in (job.cron, job.full_cron) if cron}
+        await self._copy("job_changes", changes)
+        saved = {
+            (job.org, cron, job.calendar)
+            for job in changed
+            for cron in (job.cron, job.full_cron)
+            if cron
+        }
         await self._write(
             "schedules",
-            list(crons),
-            lambda some: schedules.add(self._connection, map(itemgetter(1), some)),
+            list(saved),
+            lambda some: schedules.add(self._connection, map(itemgetter(1, 2), some)),
         )
 
     async def _copy(self, table: str, rows: Rows, columns: tuple[str, ...] | None = None) -> None:

@@ -26,10 +26,10 @@ BEGIN
     RETURN CASE WHEN in_zone LIKE '% UTC' THEN in_zone ELSE in_zone || in_utc END;
 END $$;
 
--- A list runs out only if no projector has made it again for hours.
-CREATE OR REPLACE FUNCTION ontick.next_of_text(upcoming timestamptz[], zone text) RETURNS text
-LANGUAGE sql STABLE
+-- Unless its schedule ends, a list runs out only if no projector has made it again for hours.
+CREATE OR REPLACE FUNCTION ontick.next_of_text(upcoming timestamptz[], ends boolean, zone text)
+RETURNS text LANGUAGE sql STABLE
 RETURN coalesce(
     ontick.zoned_text(ontick.next_of(upcoming), coalesce(zone, 'UTC')),
-    'Unknown (no projector is running)'
+    CASE WHEN ends THEN 'Ended — no more runs' ELSE 'Unknown (no projector is running)' END
 );

@@ -25,6 +25,7 @@ Cause = Literal[
     "draft",
     "blank",
     "invalid_cron",
+    "calendar",
     "not_created",
     "deleted",
     "cron_changed",

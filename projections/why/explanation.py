@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from datetime import UTC, datetime
 
 from ...events.schedule import fault_of
+from ...events.zones import placed
 from ...infra.postgres import Connection
 from ..reads import Row
 from . import obstacles, pipelines, run_words, upstream
@@ -12,7 +13,7 @@ from .facts import JobFacts, gather
 from .obstacles import Obstacle
 from .outcomes import Diagnosis, outcome_of, outcome_of_run, skip_clause
 from .outlook import outlook, present_troubles
-from .timeline import JobChange, JobTimeline, expression_of
+from .timeline import JobChange, JobTimeline, schedule_aspect
 from .words import quoted, sentence, when
 
 # Within the years that cron can search.
@@ -30,13 +31,16 @@ async def explain(
     """Explains a job's occurrence or, if no job has ever had the id `job_id`, the run that has it.
 
     It always answers: an unknown id has the cause `no_such_job`. `now` stands in for the
-    database's clock, for a record made in virtual time.
+    database's clock, for a record made in virtual time. An `at` that was written with no offset
+    is in the job's zone.
     """
     # One snapshot: otherwise a run could be made between looking for it and seeing the last tick.
     snapshot = connection.transaction(isolation="repeatable_read", readonly=True)
     async with nullcontext() if connection.is_in_transaction() else snapshot:
         facts = await gather(connection, org, job_id, now)
-        at = at.astimezone(UTC) if at else facts.now
+        calendar = facts.timeline.last.calendar if facts.timeline.changes else None
+        zone = calendar.timezone if calendar else None
+        at = placed(at, zone).astimezone(UTC) if at else facts.now
         if facts.timeline.changes:
             diagnosis = await _about_job(facts, min(max(at, _EARLIEST), _LATEST))
         elif run := await facts.run(job_id):
@@ -73,6 +77,8 @@ async def _about_job(facts: JobFacts, at: datetime) -> Diagnosis:
         diagnosis = await outcome_of(facts, state, due, at)
     else:
         diagnosis = _unscheduled(facts, state, at)
+    if state.at <= at and not state.deleted:
+        diagnosis = _with_dropped(facts, state, diagnosis, at)
     awaited = await upstream.awaited(facts) if at >= facts.now else None
     if diagnosis.cause == "blank" and last_run and _is_what_matters(last_run, awaited):
         diagnosis = await outcome_of_run(facts, last_run)
@@ -87,6 +93,22 @@ async def _about_job(facts: JobFacts, at: datetime) -> Diagnosis:
         notes.append(obstacles.history_expired(facts))
     _add_notes(diagnosis, notes)
     return diagnosis
+
+
+def _with_dropped(facts: JobFacts, state: JobChange, last: Diagnosis, at: datetime) -> Diagnosis:
+    """Tells of a time since the last occurrence that the calendar has dropped, if there is one."""
+    schedules = filter(None, map(state.schedule, (False, True)))
+    dropped = max(filter(None, (each.dropped(at) for each in schedules)), default=None)
+    if dropped is None or (last.occurrence and last.occurrence >= dropped[0]):
+        return last
+    time, reason = dropped
+    summary = f"Nothing {'is' if time > facts.now else 'was'} due at {when(time)}: {reason}."
+    # Someone who gives no time most wants to know that the last occurrence is in trouble.
+    if at == facts.now and last.run_id and last.cause not in ("succeeded", "covered"):
+        last.details.append(summary)
+        return last
+    was_real = last.occurrence and last.cause not in ("not_created", "cron_changed")
+    return Diagnosis("calendar", summary, details=[last.summary] if was_real else [])
 
 
 def _is_what_matters(run: Row, awaited: Diagnosis | None) -> bool:
@@ -105,7 +127,7 @@ def _add_notes(diagnosis: Diagnosis, notes: list[Obstacle]) -> None:
 
 def _changes_since(timeline: JobTimeline, then: JobChange) -> list[Obstacle]:
     """Later changes of schedule, without which the time of an old occurrence would be puzzling."""
-    ends = {full: timeline.end_of(then, expression_of(full)) for full in (False, True)}
+    ends = {full: timeline.end_of(then, schedule_aspect(full)) for full in (False, True)}
     if gone := next((each for each in (then, *ends.values()) if each and each.deleted), None):
         return [obstacles.deleted(gone)]
     return [obstacles.new_schedule(timeline, end, full) for full, end in ends.items() if end]
@@ -118,7 +140,7 @@ def _unscheduled(facts: JobFacts, state: JobChange, at: datetime) -> Diagnosis:
         return Diagnosis(cause, f"Nothing was due at {when(at)}: {text}.")
     has = "has" if state.cron == facts.timeline.last.cron and facts.job else "had"
     for field, expression in (("cron", state.cron), ("full_cron", state.full_cron)):
-        if error := fault_of(expression, None):
+        if error := fault_of(expression, state.calendar):
             return Diagnosis(
                 "invalid_cron",
                 f"The job {has} an invalid schedule, which never fires: its {field}, "

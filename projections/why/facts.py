@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from ...events.calendars import calendar_from
+from ...events.schedule import delayed
 from ...infra.postgres import Connection
 from .. import reads
 from ..reads import Row
@@ -57,6 +59,16 @@ class JobFacts:
                 return each
         return None
 
+    def due_at(self, occurrence: datetime) -> datetime:
+        """When jitter lets the occurrence fire. A put during the delay changes it."""
+        state = self.timeline.at(occurrence) or self.timeline.changes[0]
+        due = delayed(self.job_id, state.cron, state.full_cron, state.calendar, occurrence)
+        for each in self.timeline.changes[state.index + 1 :]:
+            if each.at < due:
+                moved = delayed(self.job_id, each.cron, each.full_cron, each.calendar, occurrence)
+                due = max(each.at, moved)
+        return due
+
     def has_expired(self, at: datetime) -> bool:
         """Whether retention may have deleted what happened at that time."""
         since = self.status["history_since"]
@@ -79,6 +91,8 @@ async def gather(connection: Connection, org: str, job_id: str, now: datetime | 
     (status,) = await reads.fetch(connection, _SQL["status"], org)
     job = await reads.fetch_one(connection, _SQL["job"], org, job_id)
     changes = await reads.fetch(connection, _SQL["changes"], org, job_id)
+    for row in changes:
+        row["calendar"] = calendar_from(row["calendar"])
     timeline = JobTimeline([JobChange(index, **row) for index, row in enumerate(changes)])
     quarantines = await reads.fetch(connection, _SQL["quarantines"], org, job_id)
     # If the log's clock is a little ahead of the database's, what it has just done is not future.

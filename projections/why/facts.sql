@@ -19,12 +19,12 @@ FROM ontick.jobs WHERE org = $1 AND job_id = $2
 
 -- name: changes
 -- Only the changes that affect when the job fires, because a deploy may put it many times a day.
-SELECT at, actor, deleted, active, draft, cron, full_cron
+SELECT at, actor, deleted, active, draft, cron, full_cron, calendar::text
 FROM (
     SELECT *, lag(state) OVER (ORDER BY ordinal) AS before
     FROM (
         SELECT *, change = 'deleted' AS deleted,
-            (change = 'deleted', active, draft, cron, full_cron)::text AS state
+            (change = 'deleted', active, draft, cron, full_cron, calendar)::text AS state
         FROM ontick.job_changes WHERE org = $1 AND job_id = $2
     ) states
 ) changes

@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from ...events.schedule_words import cron_words
 from ..reads import Row
 from .answer import Cause
 from .facts import JobFacts
@@ -50,7 +51,7 @@ def deleted(change: JobChange) -> Obstacle:
 
 
 def new_schedule(timeline: JobTimeline, change: JobChange, full: bool) -> Obstacle:
-    """`change` created the job, or gave it this expression."""
+    """`change` created the job, or gave it this expression or calendar."""
     before = timeline.before(change)
     if before is None:
         again = " again" if change.index else ""
@@ -60,6 +61,9 @@ def new_schedule(timeline: JobTimeline, change: JobChange, full: bool) -> Obstac
         before.expression(full),
         change.expression(full),
     )
+    if old == new:
+        field = "calendar"
+        old, new = cron_words(old, before.calendar), cron_words(new, change.calendar)
     text = f"its {field} was changed from {cron(old)} to {cron(new)} {_by(change)}"
     return Obstacle("cron_changed", text)
 

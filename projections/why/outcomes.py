@@ -8,7 +8,7 @@ from . import obstacles, run_words, runs
 from .answer import Cause
 from .facts import JobFacts
 from .obstacles import Obstacle
-from .timeline import JobChange, Occurrence, expression_of
+from .timeline import JobChange, Occurrence, schedule_aspect
 from .words import quoted, sentence, span, when
 
 _LOOK_BACK = timedelta(minutes=2)
@@ -52,7 +52,7 @@ async def outcome_of(facts: JobFacts, state: JobChange, due: Occurrence, at: dat
         "due": "is due",
         "scheduler_down": "has not run yet",
         "projections_behind": "is not in the record yet",
-    }.get(obstacle.cause, "will not run" if due.at > facts.now else "did not run")
+    }.get(obstacle.cause, "will not run" if facts.due_at(due.at) > facts.now else "did not run")
     joint = ":" if obstacle.cause in ("upcoming", "due") else ", because"
     details = [sentence(each.text) for each in others]
     return Diagnosis(
@@ -61,7 +61,7 @@ async def outcome_of(facts: JobFacts, state: JobChange, due: Occurrence, at: dat
 
 
 def _schedule_existed(facts: JobFacts, state: JobChange, due: Occurrence) -> bool:
-    starts = [facts.timeline.start_of(state, expression_of(full)).at for full in due.schedules]
+    starts = [facts.timeline.start_of(state, schedule_aspect(full)).at for full in due.schedules]
     return due.at >= min(starts) - _LOOK_BACK
 
 
@@ -79,9 +79,12 @@ async def outcome_of_run(facts: JobFacts, run: Row) -> Diagnosis:
 
 async def _ran(facts: JobFacts, run: Row) -> Diagnosis:
     due, details = run["scheduled_for"], await runs.details(facts, run)
-    late = run["created_at"] - due
-    if late > _USUAL_DELAY and (obstacle := await obstacles.at_the_time(facts, due)):
+    delayed = run["due_at"] or due
+    late = run["created_at"] - delayed
+    if late > _USUAL_DELAY and (obstacle := await obstacles.at_the_time(facts, delayed)):
         details.insert(0, f"The run was made {span(late)} late, because {obstacle.text}.")
+    if delayed > due:
+        details.insert(0, f"Jitter delayed it by {span(delayed - due)}.")
     subject = _subject(due, run["full_refresh"])
     summary = f"{subject} became run {run['run_id']}, which {run_words.outcome(run)}."
     return Diagnosis(
@@ -121,7 +124,7 @@ async def _validation_error(facts: JobFacts, at: datetime) -> str | None:
 
 
 async def _missed(facts: JobFacts, subject: str, due: datetime, skip: Row) -> Diagnosis:
-    obstacle = await obstacles.at_the_time(facts, due)
+    obstacle = await obstacles.at_the_time(facts, facts.due_at(due))
     reason = obstacle.text if obstacle else f"it could not be fired until {when(skip['at'])}"
     details = []
     if skip["since"] != skip["scheduled_for"]:
@@ -136,7 +139,7 @@ async def _missed(facts: JobFacts, subject: str, due: datetime, skip: Row) -> Di
 
 async def _passed(facts: JobFacts, subject: str, due: datetime, passed: Row) -> Diagnosis:
     run_id, at = passed["run_id"], when(passed["at"])
-    obstacle = await obstacles.at_the_time(facts, due)
+    obstacle = await obstacles.at_the_time(facts, facts.due_at(due))
     cause: Cause = "passed_over"
     match passed["cause"]:
         case "covered":
@@ -164,18 +167,18 @@ async def _unrecorded(facts: JobFacts, state: JobChange, due: Occurrence) -> lis
     """The scheduler has written nothing about the occurrence. The first obstacle is the cause."""
     timeline = facts.timeline
     # Of two schedules that name this instant, the older one made it an occurrence.
-    starts = {full: timeline.start_of(state, expression_of(full)) for full in due.schedules}
+    starts = {full: timeline.start_of(state, schedule_aspect(full)) for full in due.schedules}
     full, start = min(starts.items(), key=lambda each: each[1].index)
     if due.at < start.at and not _looked_back_to(facts, start, due.at):
         return [obstacles.new_schedule(timeline, start, full)]
-    since = max(due.at, start.at)
+    since = max(facts.due_at(due.at), start.at)
     then = timeline.at(since) or start
     held = await obstacles.at_the_time(facts, since)
     if held and held.cause != "scheduler_down":
         return [held]
     # It was live and due, so something came between the occurrence and the tick for it.
     earlier = [held] if held else []
-    if end := timeline.end_of(then, expression_of(full)):
+    if end := timeline.end_of(then, schedule_aspect(full)):
         gone = obstacles.deleted(end) if end.deleted else None
         return [_before_the_tick(gone or obstacles.new_schedule(timeline, end, full)), *earlier]
     if paused := obstacles.not_live(timeline, timeline.last):
@@ -199,6 +202,8 @@ def _before_the_tick(obstacle: Obstacle) -> Obstacle:
 
 def _undecided(facts: JobFacts, due: datetime, since: datetime) -> Obstacle:
     ticked = facts.status["last_tick_at"]
+    if (delayed := facts.due_at(due)) > max(due, facts.now):
+        return Obstacle("upcoming", f"jitter delays it until {when(delayed)}")
     if due > facts.now:
         return Obstacle("upcoming", f"it is {span(due - facts.now)} from now")
     if facts.behind:

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from ...events.next_run import zoned_text
-from ...events.schedule import schedule_of
+from ...events.schedule_words import cron_words
 from . import obstacles, upstream
 from .facts import JobFacts
 from .words import quoted
@@ -24,7 +24,8 @@ async def outlook(facts: JobFacts) -> tuple[str, datetime | None]:
         return f"It will not fire until it is resumed (`ontick resume {facts.job_id}`){also}.", None
     if state.draft:
         return "It will not fire until it is put with `published: true`.", None
-    plain, full = (_next(facts, each) for each in (state.cron, state.full_cron))
+    schedules = state.schedule(False), state.schedule(True)
+    plain, full = (each.after(facts.now) if each else None for each in schedules)
     zone = facts.status["timezone"] or "UTC"
     lines = [
         f"Its next {word} is {zoned_text(at, zone)}."
@@ -33,6 +34,10 @@ async def outlook(facts: JobFacts) -> tuple[str, datetime | None]:
     ]
     for clause in await upstream.triggers(facts, job):
         lines.append(f"It {'also ' if lines else ''}runs {clause}.")
+    if any(schedules) and not (plain or full):
+        lines.insert(0, "Its schedule has ended.")
+    if state.calendar and schedules[0]:
+        lines.insert(0, f"Its schedule is {quoted(cron_words(state.cron, state.calendar))}.")
     if not lines:
         cure = "its cron is corrected" if state.cron or state.full_cron else "it is given a cron"
         lines.append(f"Until {cure}, it runs only by hand (`ontick run {facts.job_id}`).")
@@ -52,8 +57,3 @@ def present_troubles(facts: JobFacts) -> list[obstacles.Obstacle]:
     elif facts.scheduler_silent:
         found.append(obstacles.scheduler_down(facts))
     return [each for each in found if each]
-
-
-def _next(facts: JobFacts, expression: str) -> datetime | None:
-    schedule = schedule_of(expression)
-    return schedule.after(facts.now) if schedule else None

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from ...events.schedule import schedule_of
+from ...events.calendars import Calendar
+from ...events.schedule import Schedule, schedule_of
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class JobChange:
     draft: bool
     cron: str
     full_cron: str
+    calendar: Calendar | None
 
     @property
     def live(self) -> bool:
@@ -28,12 +30,15 @@ class JobChange:
     def expression(self, full: bool) -> str:
         return self.full_cron if full else self.cron
 
+    def schedule(self, full: bool) -> Schedule | None:
+        return schedule_of(self.expression(full), self.calendar)
+
     def occurrence(self, at: datetime) -> "Occurrence | None":
         """The last one no later than `at`, of either schedule."""
         found = {
             full: latest
             for full in (True, False)
-            if (schedule := schedule_of(self.expression(full))) and (latest := schedule.latest(at))
+            if (schedule := self.schedule(full)) and (latest := schedule.latest(at))
         }
         if not found:
             return None
@@ -41,8 +46,8 @@ class JobChange:
         return Occurrence(last, tuple(full for full in found if found[full] == last))
 
 
-def expression_of(full: bool) -> Callable[[JobChange], str]:
-    return lambda change: change.expression(full)
+def schedule_aspect(full: bool) -> Callable[[JobChange], object]:
+    return lambda change: (change.expression(full), change.schedule(full))
 
 
 class Occurrence(NamedTuple):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...events.times import parse_time
+from ...events.zones import UNZONED
 from ...infra.errors import OntickError
 
 if TYPE_CHECKING:
@@ -79,16 +80,16 @@ def settings_of(args: Namespace) -> "Settings":
     return load_settings(os.environ | {name: value for name, value in given.items() if value})
 
 
-def moment(text: str) -> datetime:
+def local_moment(text: str) -> datetime:
     try:
-        return parse_time(text)
+        return parse_time(text, UNZONED)
     except ValueError as error:
         raise ArgumentTypeError(str(error)) from None
 
 
 def moment_as_written(text: str) -> str:
     """Checked, but left as text, because a time with no offset is in its job's zone."""
-    moment(text)
+    local_moment(text)
     return text
 
 

@@ -16,7 +16,7 @@ NEXT = "select job_id, cron, next_run_at, next_run_text, now() from ontick.jobs 
 async def written_ago(db, crons, age):
     await db.writer.execute("delete from schedules")
     for cron in crons:
-        await schedules._write(db.writer, [cron], datetime.now(UTC) - age)
+        await schedules._write(db.writer, [(cron, "", datetime.now(UTC) - age)])
 
 
 def are_right(rows):
@@ -107,3 +107,33 @@ async def test_the_view_is_right_long_after_the_last_event(db, story):
             assert row[f"{column}_text"] == next_run_text(cron, timezone="Asia/Kolkata", **state)
             expected = schedule_of(cron).after(row["now"]) if row["job_id"] == "both" else None
             assert row[f"{column}_at"] == expected
+
+
+async def test_jobs_with_one_expression_each_follow_their_own_calendar(db, story):
+    story.do("org.put", settings={"local_schedules": True})
+    story.put("a", cron="0 8 L * *", timezone="Asia/Kolkata", starts_at="2090-02-01")
+    story.put("b", cron="0 8 L * *", business_days="every", starts_at="2090-04-01")
+    story.put("c", cron="0 8 L * *", ends_at="2024-06-01")
+    story.put("d", cron="0 8 L * *", legacy=True)
+    columns = "timezone, next_run_at, next_run_text, schedule_text"
+    for _ in ("as they are saved", "after a restart"):
+        rows = await db.rows(story, f"select {columns} from ontick.jobs order by job_id")
+        last = "On the last day of the month"
+        assert [tuple(row) for row in rows] == [
+            (
+                "Asia/Kolkata",
+                datetime(2090, 2, 28, 2, 30, tzinfo=UTC),
+                "Tue 28 Feb, 02:30 UTC",
+                f"{last} at 08:00 Asia/Kolkata time, from 1 Feb 2090",
+            ),
+            # 30 April is a Sunday.
+            (
+                None,
+                datetime(2090, 5, 31, 8, tzinfo=UTC),
+                "Wed 31 May, 08:00 UTC",
+                f"{last}, only on business days, at 08:00 UTC, from 1 Apr 2090",
+            ),
+            (None, None, "Ended — no more runs", f"{last} at 08:00 UTC, until 1 Jun 2024"),
+            (None, None, "Invalid schedule — never runs", "Invalid schedule"),
+        ]
+        await db.start()

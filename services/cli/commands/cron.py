@@ -11,10 +11,10 @@ from ....events import cron
 from ....events.calendars import BusinessDays, Calendar
 from ....events.schedule import check_fires, is_extended, schedule_of
 from ....events.schedule_words import cron_words
-from ....events.times import format_time, parse_time
-from ....events.zones import UNZONED, placed
+from ....events.times import format_time
+from ....events.zones import placed
 from ....infra.errors import OntickError
-from ..options import count, moment_as_written
+from ..options import count, local_moment
 from ..output import print_json, warn
 
 MAX_COUNT = 10_000
@@ -23,7 +23,7 @@ MAX_COUNT = 10_000
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("expression", metavar="EXPR", nargs="+", help="in quotes: '30 2 * * mon'")
     parser.add_argument(
-        "--after", type=moment_as_written, metavar="TIME", help="start here (default: now)"
+        "--after", type=local_moment, metavar="TIME", help="start here (default: now)"
     )
     parser.add_argument("--count", type=count, default=5, metavar="N", help="default: 5")
     parser.add_argument(
@@ -48,7 +48,7 @@ def run(args: Namespace) -> int:
     text = " ".join(args.expression).strip()
     calendar = _calendar(args, text)
     zone = _zone(shown) if (shown := args.timezone or args.local) else None
-    after = placed(parse_time(args.after, UNZONED), args.local) if args.after else datetime.now(UTC)
+    after = placed(args.after, args.local) if args.after else datetime.now(UTC)
     times = _upcoming(args.expression, calendar, after, args.count)
     if args.json:
         print_json([format_time(at) for at in times])

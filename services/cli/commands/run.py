@@ -6,7 +6,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 from ....infra.errors import OntickError
-from ..options import add_starting, moment, settings_of
+from ..options import add_starting, moment_as_written, settings_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,9 +14,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--full-refresh", action="store_true", help="rebuild an incremental table in full"
     )
-    parser.add_argument("--run-date", type=moment, metavar="TIME", help="the date to run it for")
+    parser.add_argument("--run-date", type=moment_as_written, metavar="TIME", help="the date to run it for")
     parser.add_argument(
-        "--run-date-end", type=moment, metavar="TIME", help="default: one slice after --run-date"
+        "--run-date-end", type=moment_as_written, metavar="TIME", help="default: one slice after --run-date"
     )
     parser.add_argument(
         "--steps",

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from ....infra.errors import OntickError
-from ..options import add_reading, moment, settings_of
+from ..options import add_reading, local_moment, settings_of
 from ..output import print_json, say
 
 if TYPE_CHECKING:
@@ -16,9 +16,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("job", metavar="JOB_OR_RUN", help="a job's id, or a run's")
     parser.add_argument(
         "--at",
-        type=moment,
+        type=local_moment,
         metavar="TIME",
-        help="explain the occurrence at or before this time (default: now; UTC unless it says)",
+        help="explain the occurrence at or before this time (default: now; in the job's zone)",
     )
     add_reading(parser)
 
