@@ -174,14 +174,3 @@ def _writes(sql: str) -> bool:
             continue
         return tree.find(exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Into) is not None
     return False
-
-
-def date_placeholders(sql: str) -> Iterator[tuple[re.Match[str], SqlToken, SqlToken | None]]:
-    """Each one outside a comment, with the token that holds it and the token before that."""
-    if not DATE_PLACEHOLDER.search(sql):
-        return
-    previous = None
-    for token in scan(sql):
-        for found in DATE_PLACEHOLDER.finditer(sql, token.start, token.end):
-            yield found, token, previous
-        previous = token

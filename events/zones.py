@@ -8,7 +8,7 @@ from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, timedelta, timezone,
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from .times import MINUTE
+from .times import MINUTE, format_time
 
 # Marks a time that was written with no offset. It counts as UTC until `placed` gives it a zone.
 UNZONED = timezone(timedelta(0), "UTC, or the job's zone")
@@ -57,10 +57,19 @@ def date_at(at: datetime, zone: str | None) -> date:
     return at.astimezone(rules_of(zone)).date()
 
 
+def midnight_before(at: datetime, zone: str | None, *, days_later: int = 0) -> datetime:
+    return day_start(date_at(at, zone) + timedelta(days=days_later), zone)
+
+
 def date_reading(at: datetime, zone: str | None) -> datetime:
     """How a run's date is written. A day starts at 00:00 even if the clocks skip that hour."""
     day = date_at(at, zone)
     return day_start(day, None) if at == day_start(day, zone) else reading_at(at, zone)
+
+
+def local_text(at: datetime, zone: str | None) -> str:
+    """RFC 3339 with the zone's offset, so that its first ten characters are the local date."""
+    return at.astimezone(rules_of(zone)).isoformat() if zone else format_time(at)
 
 
 def placed(at: datetime, zone: str | None) -> datetime:

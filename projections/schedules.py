@@ -8,6 +8,8 @@ the same expression and calendar share one list.
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
+from asyncpg import Record
+
 from ..events.calendars import calendar_from
 from ..events.schedule import schedule_of
 from ..events.schedule_words import cron_words
@@ -50,10 +52,10 @@ async def match_jobs(connection: Connection) -> None:
     await add(connection, map(tuple, await connection.fetch(_SQL["unlisted"])))
 
 
-async def _write(connection: Connection, wanted: Sequence[tuple[str, str, datetime]]) -> None:
+async def _write(connection: Connection, wanted: Sequence[Record]) -> None:
     if wanted:
         length = min(_LONGEST_LIST, _OCCURRENCES_AT_ONCE // len(wanted))
-        rows = [row for each in wanted if (row := _row(*each, length))]
+        rows = [row for cron, text, now in wanted if (row := _row(cron, text, now, length))]
         await connection.copy_records_to_table("schedules", records=rows, columns=_COLUMNS)
 
 

@@ -18,27 +18,30 @@ SELECT j.org, j.job_id, coalesce(j.definition ->> 'name', '') AS name, j.kind, j
     j.cron, j.full_cron, j.agent, j.missed, j.overlap, j.definition, j.validation_error, j.failing,
     (
         SELECT ontick.next_of(s.upcoming) FROM ontick_data.schedules s
-        WHERE s.cron = j.cron AND pause.text IS NULL
+        WHERE s.calendar || E'\n' || s.cron = j.calendar || E'\n' || j.cron AND pause.text IS NULL
     ) AS next_run_at,
     coalesce(
         pause.text,
         CASE WHEN j.cron = '' THEN '—' END,
         (
-            SELECT ontick.next_of_text(s.upcoming, o.settings ->> 'timezone')
-            FROM ontick_data.schedules s WHERE s.cron = j.cron
+            SELECT ontick.next_of_text(s.upcoming, s.ends, o.settings ->> 'timezone')
+            FROM ontick_data.schedules s
+            WHERE s.calendar || E'\n' || s.cron = j.calendar || E'\n' || j.cron
         ),
         'Invalid schedule — never runs'
     ) AS next_run_text,
     (
         SELECT ontick.next_of(s.upcoming) FROM ontick_data.schedules s
-        WHERE s.cron = j.full_cron AND pause.text IS NULL
+        WHERE s.calendar || E'\n' || s.cron = j.calendar || E'\n' || j.full_cron
+            AND pause.text IS NULL
     ) AS next_full_run_at,
     coalesce(
         pause.text,
         CASE WHEN j.full_cron = '' THEN '—' END,
         (
-            SELECT ontick.next_of_text(s.upcoming, o.settings ->> 'timezone')
-            FROM ontick_data.schedules s WHERE s.cron = j.full_cron
+            SELECT ontick.next_of_text(s.upcoming, s.ends, o.settings ->> 'timezone')
+            FROM ontick_data.schedules s
+            WHERE s.calendar || E'\n' || s.cron = j.calendar || E'\n' || j.full_cron
         ),
         'Invalid schedule — never runs'
     ) AS next_full_run_text,
@@ -60,7 +63,25 @@ SELECT j.org, j.job_id, coalesce(j.definition ->> 'name', '') AS name, j.kind, j
     ) AS last_success_at,
     j.created_at, j.updated_at, j.upstream,
     ARRAY(SELECT id FROM unnest(j.after_all) id WHERE id <> ALL (j.after_all_met))
-        AS after_all_pending
+        AS after_all_pending,
+    nullif(j.calendar, '')::jsonb ->> 'timezone' AS timezone,
+    nullif(j.calendar, '')::jsonb AS calendar,
+    coalesce(
+        CASE WHEN j.cron = '' THEN 'Manual only' END,
+        (
+            SELECT s.words FROM ontick_data.schedules s
+            WHERE s.calendar || E'\n' || s.cron = j.calendar || E'\n' || j.cron
+        ),
+        'Invalid schedule'
+    ) AS schedule_text,
+    coalesce(
+        CASE WHEN j.full_cron = '' THEN '—' END,
+        (
+            SELECT s.words FROM ontick_data.schedules s
+            WHERE s.calendar || E'\n' || s.cron = j.calendar || E'\n' || j.full_cron
+        ),
+        'Invalid schedule'
+    ) AS full_schedule_text
 FROM ontick_data.jobs j
 LEFT JOIN ontick_data.orgs o USING (org)
 -- Why the job does not fire at present, if it does not. events/next_run.py uses the same words.
@@ -79,7 +100,8 @@ CROSS JOIN LATERAL (
 WHERE NOT j.deleted;
 
 CREATE OR REPLACE VIEW ontick.job_changes AS
-SELECT org, job_id, change, actor, at, active, draft, cron, full_cron, validation_error, ordinal
+SELECT org, job_id, change, actor, at, active, draft, cron, full_cron, validation_error, ordinal,
+    nullif(calendar, '')::jsonb AS calendar
 FROM ontick_data.job_changes;
 
 CREATE OR REPLACE VIEW ontick.skipped_occurrences AS

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
+from ...events.zones import date_reading
 from .output import counted, shorten
 
 
@@ -17,10 +18,11 @@ def duration(seconds: float | None) -> str | None:
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
-def run_dates(start: datetime, end: datetime | None = None) -> str:
-    """A run's date, or its slice, with no time of day if that is midnight."""
-    times = (f"{at.astimezone(UTC):%Y-%m-%d %H:%M}" for at in (start, end) if at)
-    return " to ".join(text.removesuffix(" 00:00") for text in times)
+def run_dates(zone: str | None, start: datetime, end: datetime | None = None) -> str:
+    """A run's date, or its slice, in its zone, with no time of day if that is midnight."""
+    times = (f"{date_reading(at, zone):%Y-%m-%d %H:%M}" for at in (start, end) if at)
+    dates = " to ".join(text.removesuffix(" 00:00") for text in times)
+    return f"{dates} ({zone})" if zone else dates
 
 
 def detail(run: Mapping[str, Any], *, with_values: bool = False) -> str:

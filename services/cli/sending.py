@@ -86,11 +86,13 @@ async def _until_each_is_seen(
 
 def _dates_covered(runs: list[RunStatus]) -> str:
     first, last = min(run.run_date for run in runs), max(run.run_date for run in runs)
+    zone = runs[0].timezone
     if end := max((run.run_date_end for run in runs if run.run_date_end), default=None):
-        return f"The slices cover {run_dates(first)} up to, but not including, {run_dates(end)}."
+        start_text, end_text = run_dates(zone, first), run_dates(zone, end)
+        return f"The slices cover {start_text} up to, but not including, {end_text}."
     if first == last:
-        return f"The run date is {run_dates(first)}."
-    return f"The run dates are {run_dates(first, last)}."
+        return f"The run date is {run_dates(zone, first)}."
+    return f"The run dates are {run_dates(zone, first, last)}."
 
 
 async def _chain(

@@ -28,7 +28,8 @@ async def wait_for_runs(
             ended.append(run)
             _show_end(args, run, f"Run {run.run_id} of {run.job_id}")
             if backfill:
-                warn(f"[{len(ended):,}/{len(run_ids):,}] {run_dates(run.run_date)} {run.status}")
+                date = run_dates(run.timezone, run.run_date)
+                warn(f"[{len(ended):,}/{len(run_ids):,}] {date} {run.status}")
         # A backfill's runs wait for one another, and each of them starts. Neither is news.
         elif _is_held(run) if backfill else run.wait_reason or run.status == "running":
             warn(f"Run {run.run_id} is {run.status}{_after_colon(run)}")
@@ -73,7 +74,8 @@ def _sum_up(ended: list[RunStatus], failures: list[RunStatus]) -> None:
     warn(f"The backfill made {counted(len(ended), 'run')}: {outcomes}.")
     for run in sorted(failures, key=lambda run: run.run_date)[:_MOST_FAILURES_LISTED]:
         flag = " --failed" if run.kind == "pipeline" else ""
-        warn(f"  {run_dates(run.run_date)} {run.status}: ontick rerun {run.run_id}{flag}")
+        date = run_dates(run.timezone, run.run_date)
+        warn(f"  {date} {run.status}: ontick rerun {run.run_id}{flag}")
     if len(failures) > _MOST_FAILURES_LISTED:
         warn(f"  … `ontick runs {ended[0].job_id} --status failed` lists them all")
 

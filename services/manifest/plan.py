@@ -11,11 +11,15 @@ from ...infra.postgres import Connection
 from ...projections import reads
 from .items import MAX_DIAGNOSTICS_SHOWN, Diagnostic, Item, Key, Stored
 from .project import Project
+from .schedules import forbidden_zones, legacy_changes, never_firing
 
 # "save" is a put that could not be compared with what is stored.
 Action = Literal["create", "update", "unchanged", "save", "delete"]
 
-_JOBS = "SELECT job_id, kind, active, published, definition FROM ontick.jobs WHERE org = $1"
+_JOBS = (
+    "SELECT job_id, kind, active, published, definition, cron, full_cron, calendar"
+    " FROM ontick.jobs WHERE org = $1"
+)
 # For each noun that can be named, the field in which a job or a query names it.
 _REFERENCES = {"query": {"job": "query"}, "agent": {"job": "agent", "query": "default_agent"}}
 # A put that leaves these out leaves them as they were.
@@ -75,12 +79,14 @@ def plan(items: list[Item], stored: Stored | None, pruned: list[Key]) -> list[Pl
 
 
 def conflicts(items: list[Item], stored: Stored, pruned: list[Key]) -> Iterator[Diagnostic]:
-    """The puts that the scheduler would reject: a changed kind, or an unknown agent or query."""
+    """The puts that the scheduler would reject, given what is stored."""
     for item in items:
         was = stored.get(item.key)
         if item.noun == "job" and was and was["kind"] != item.body["kind"]:
             reason = f"is {was['kind']}, and cannot change: delete the job, or use another id"
             yield item.diagnostic(("kind",), reason)
+        yield from never_firing(item, was)
+    yield from forbidden_zones(items, stored)
     for noun in _REFERENCES:
         yield from unknown_names(items, noun, stored, pruned)
 
@@ -123,6 +129,8 @@ def _put(item: Item, was: dict[str, Any] | None) -> PlannedChange:
         names = [name for name in new if name != "id"]
     absent = object()
     fields = tuple(name for name in names if new.get(name, absent) != old.get(name, absent))
+    if item.job and legacy_changes(item, was):
+        fields += ("legacy",)
     return PlannedChange(
         item.org, item.noun, item.id, "update" if fields else "unchanged", fields, item
     )

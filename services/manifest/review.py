@@ -19,6 +19,7 @@ from .inference import sql_of
 from .items import MAX_DIAGNOSTICS_SHOWN, Diagnostic, Item, Stored
 from .plan import unknown_names
 from .project import Project
+from .schedules import forbidden_zones, has_ended, never_firing
 from .sql_reads import Unparsable, tables_read
 from .syntax import Steps
 
@@ -49,6 +50,10 @@ def review(project: Project, linked: Linked, stored: Stored | None, settings: Se
         found.faults += unknown_names(linked.items, "query", {}, [])
         # Agents are often kept apart from a project, by whoever runs the workers.
         found.warnings += unknown_names(linked.items, "agent", {}, [])
+        found.faults += forbidden_zones(linked.items, {})
+        for item in linked.items:
+            # A project must not start to fail its check on the day that a schedule ends.
+            (found.warnings if has_ended(item) else found.faults).extend(never_firing(item))
     for item in linked.items:
         if item.job:
             _review_sql(item, item.job, found)

@@ -9,6 +9,7 @@ from ...events import events as e
 from ...events.log import Decision, Outage
 from ...events.records import Result
 from ...events.times import SECOND
+from ...events.zones import date_reading
 from .journal import Journal
 
 _PASSED_OVER = {
@@ -82,12 +83,16 @@ def _origin(event: e.RunCreated, runs: dict[str, tuple[str, str]]) -> str:
         text += " {1} of {0}".format(*runs[event.parent_run_id])
     elif event.scheduled_for:
         text += f" for {_time(event.scheduled_for)}"
+    if event.due_at:
+        text += ", after jitter"
     if event.full_refresh:
         text += ", full refresh"
+    zone = event.timezone
+    start, in_zone = _time(date_reading(event.run_date, zone)), f" in {zone}" if zone else ""
     if event.run_date_end:
-        text += f", slice {_time(event.run_date)} to {_time(event.run_date_end)}"
-    elif event.dated_by_hand:
-        text += f", run date {_time(event.run_date)}"
+        text += f", slice {start} to {_time(date_reading(event.run_date_end, zone))}{in_zone}"
+    elif event.dated_by_hand or zone:
+        text += f", run date {start}{in_zone}"
     return text
 
 

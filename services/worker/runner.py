@@ -96,6 +96,7 @@ class Runner:
             work.run_date,
             work.run_date_end,
             work.scheduled_for,
+            work.run_timezone,
             work.full_refresh,
             work.params,
             work.inputs,

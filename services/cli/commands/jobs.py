@@ -42,6 +42,8 @@ async def _read(args: Namespace) -> tuple[str, list[dict[str, Any]]]:
 
 def _row(job: dict[str, Any]) -> list[object]:
     notes = (
+        # The expression alone would mislead.
+        job["calendar"] and job["cron"] and job["schedule_text"],
         job["failing"] and "failing",
         job["validation_error"] and f"invalid: {shorten(job['validation_error'])}",
         job["next_full_run_at"] and f"next full run {job['next_full_run_text']}",

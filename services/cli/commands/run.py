@@ -14,9 +14,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--full-refresh", action="store_true", help="rebuild an incremental table in full"
     )
-    parser.add_argument("--run-date", type=moment_as_written, metavar="TIME", help="the date to run it for")
     parser.add_argument(
-        "--run-date-end", type=moment_as_written, metavar="TIME", help="default: one slice after --run-date"
+        "--run-date", type=moment_as_written, metavar="TIME", help="the date to run it for"
+    )
+    parser.add_argument(
+        "--run-date-end",
+        type=moment_as_written,
+        metavar="TIME",
+        help="default: one slice after --run-date",
     )
     parser.add_argument(
         "--steps",

@@ -127,7 +127,7 @@ def _row(run: dict[str, Any], *, with_values: bool) -> list[object]:
     )
     return [
         *(run[column] for column in ("run_id", "job_id", "status", "trigger")),
-        run_dates(run["run_date"]),
+        run_dates(run["timezone"], run["run_date"]),
         run["started_at"],
         duration(run["duration_seconds"]),
         "; ".join(filter(None, (detail(run, with_values=with_values), *origin))),

@@ -10,7 +10,7 @@ from datetime import datetime
 
 from ....events.jobs import ArchiveJob
 from ....events.mistakes import nearest
-from ..databases import Column, Database, find_column, timestamp
+from ..databases import Column, Database, find_column
 from ..execution import Execution, RunFailed
 from ..tables.copying import read_batches
 
@@ -47,7 +47,8 @@ class ArchiveSource:
         self._flag = self._mark.family == "boolean"
         self._unmarked = f"{self._mark.sql} IS {'NOT TRUE' if self._flag else 'NULL'}"
         self._condition = job.condition and database.enclosed(job.condition, execution, "condition")
-        self._due = f"{date.sql} < {timestamp(cutoff)} AND {self._unmarked}"
+        before = database.timestamp(cutoff, execution.assignment)
+        self._due = f"{date.sql} < {before} AND {self._unmarked}"
         self._version = self.copier.row_version(self.table, self.columns)
 
     @contextmanager

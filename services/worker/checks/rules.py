@@ -20,7 +20,8 @@ from ....events.quality import (
     UniqueRule,
 )
 from ....events.work import Assignment
-from ..databases import Column, find_column, timestamp
+from ....events.zones import rules_of
+from ..databases import Column, find_column
 from ..execution import Execution, RunFailed
 from ..tables.windows import run_slice
 from .measuring import RESULT, CheckedResult, Measure, Reading
@@ -136,13 +137,15 @@ def _freshness(
     if assignment.historical:
         now = min(now, run_slice(assignment)[1])
     oldest = now - timedelta(seconds=rule.max_age_seconds)
+    zone = rules_of(assignment.run_timezone)
 
     def judge(reading: Reading) -> Verdict:
         found = "it has no value" if reading.value is None else f"the newest is {reading.value}"
-        expected = f"{oldest.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC or later"
+        expected = f"{oldest.astimezone(zone):%Y-%m-%d %H:%M:%S %Z} or later"
         return Verdict(reading.number > 0, reading.number, f"{found}, expected {expected}")
 
-    fresh = f"count(CASE WHEN {column.sql} >= {timestamp(oldest)} THEN 1 END)"
+    bound = result.database.timestamp(oldest, assignment)
+    fresh = f"count(CASE WHEN {column.sql} >= {bound} THEN 1 END)"
     return RuleTest(Measure(fresh, value=f"max({column.sql})"), judge)
 
 

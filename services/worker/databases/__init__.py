@@ -17,7 +17,7 @@ from .connections import job_query, open_database
 from .copying import CopiedColumn, Copier, CopySource
 from .names import Column, Table, find_column, listed
 from .tables import OUR_COMMENT, Staged, TableStore
-from .user_sql import bind_dates, enclosed, timestamp
+from .user_sql import enclosed
 
 __all__ = [
     "OUR_COMMENT",
@@ -30,11 +30,9 @@ __all__ = [
     "Staged",
     "Table",
     "TableStore",
-    "bind_dates",
     "enclosed",
     "find_column",
     "job_query",
     "listed",
     "open_database",
-    "timestamp",
 ]

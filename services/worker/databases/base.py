@@ -3,14 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from datetime import datetime
 from decimal import Decimal, InvalidOperation
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from ....events.jobs import BaseJob
 from ....events.sql import STANDARD_QUOTING, Quoting
+from ....events.work import Assignment
 from ..execution import Execution, RunFailed, Stopped, StopSignal
 from .names import Column, Family, listed, split_name
 from .placeholders import bind
+from .run_times import text_if_repeated, time_text
 from .user_sql import enclosed, statements, without_our_sql
 
 if TYPE_CHECKING:
@@ -38,7 +41,7 @@ class RowStream(NamedTuple):
 
 
 class Database(ABC):
-    """One session, in UTC. Every call raises RunFailed or Stopped, never the driver's errors.
+    """One session, in its run's zone. A call raises RunFailed or Stopped, never a driver's error.
 
     No statement takes parameters, so `%` and `?` in users' SQL mean what they say. The methods
     that write SQL follow the standard, and an adapter overrides those that its database does not.
@@ -48,6 +51,8 @@ class Database(ABC):
     product: ClassVar[str]
     driver_error: ClassVar[type[Exception]]
     quoting: ClassVar[Quoting] = STANDARD_QUOTING
+    # Whether it has constants of the type TIMESTAMP WITH TIME ZONE.
+    has_zoned_constants: ClassVar[bool] = True
 
     def __init__(self, stop: StopSignal) -> None:
         self.stop = stop
@@ -86,6 +91,11 @@ class Database(ABC):
 
     def literal(self, text: str) -> str:
         return "'" + _without_nul(text).replace("'", "''") + "'"
+
+    def timestamp(self, at: datetime, run: Assignment) -> str:
+        if self.has_zoned_constants and (text := text_if_repeated(at, run)):
+            return f"TIMESTAMP WITH TIME ZONE '{text}'"
+        return f"TIMESTAMP '{time_text(at, run)}'"
 
     def array(self, items: Sequence[str]) -> str:
         return f"ARRAY[{', '.join(items)}]"

@@ -13,7 +13,8 @@ from ....events.jobs import BaseJob
 from ....events.sql import PLACEHOLDER, SqlToken, scan
 from ..execution import Execution, RunFailed
 from ..parameters import parameter, parameter_text
-from .user_sql import scanning, time_text, timestamp
+from .run_times import text_if_repeated, time_text
+from .user_sql import scanning
 
 if TYPE_CHECKING:
     from .base import Database
@@ -59,9 +60,7 @@ class _Binding:
         is_quoted = text[0] == text[-1] and text[0] in "'\""
         whole = PLACEHOLDER.fullmatch(text[1:-1] if is_quoted else text)
         if whole and whole["date"]:
-            at = self._date(whole)
-            is_typed = self._word(index - 1) in _DATE_TYPES
-            return f"'{time_text(at)}'" if is_typed else timestamp(at), token.end
+            return self._whole_date(self._date(whole), index), token.end
         names = [found[0] for found in PLACEHOLDER.finditer(text) if found["param"]]
         if not names:
             return self._filled(text, str), token.end
@@ -77,6 +76,13 @@ class _Binding:
             if value is None or not is_quoted:
                 return self._bare(value, index), token.end
         return self._string(text, index), token.end
+
+    def _whole_date(self, at: datetime, index: int) -> str:
+        run, before = self._execution.assignment, self._word(index - 1)
+        if before not in _DATE_TYPES:
+            return self._database.timestamp(at, run)
+        is_zoned = before == "TIMESTAMPTZ" or (before, self._word(index - 3)) == ("ZONE", "WITH")
+        return f"'{(is_zoned and text_if_repeated(at, run)) or time_text(at, run)}'"
 
     def _refuse_as_syntax(self, index: int, placeholder: str, *, is_bare: bool) -> None:
         token, before = self._tokens[index], self._word(index - 1)
@@ -171,7 +177,7 @@ class _Binding:
     def _filled(self, text: str, escaped: Callable[[str], str]) -> str:
         def written(found: re.Match[str]) -> str:
             if found["date"]:
-                return time_text(self._date(found))
+                return time_text(self._date(found), self._execution.assignment)
             value = parameter(self._execution, found["param"])
             if value is None:
                 raise RunFailed(f"{found[0]} is null, so it cannot be part of a longer string")

@@ -5,9 +5,10 @@ value: for infinity, a year BC or after 9999, 24:00, nanoseconds, or an interval
 """
 
 import re
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 
 _NANOSECONDS = re.compile(r"\.\d{7}")
+_WHOLE_HOURS = re.compile(r"[+-]\d\d\Z")
 _INTERVAL = re.compile(r"(?:(-?\d+) days? ?)?(?:([+-]?)(\d+):(\d\d):(\d\d)(?:\.(\d{1,6}))?)?")
 
 
@@ -20,8 +21,11 @@ def read_date(text: str) -> date | str:
 
 def read_timestamp(text: str) -> datetime | str:
     try:
-        return datetime.fromisoformat(text)
-    except ValueError:
+        value = datetime.fromisoformat(text)
+        # RFC 3339 has no seconds in an offset, which zones had before about 1900.
+        offset = value.utcoffset()
+        return value.astimezone(UTC) if offset and offset.seconds % 60 else value
+    except (ValueError, OverflowError):
         return text
 
 
@@ -29,7 +33,7 @@ def read_nanosecond_timestamp(text: str) -> datetime | str:
     if not _NANOSECONDS.search(text):
         return read_timestamp(text)
     # RFC 3339, as a report writes the column's other values.
-    return text.replace(" ", "T").replace("+00", "Z")
+    return _WHOLE_HOURS.sub(r"\g<0>:00", text.replace(" ", "T")).replace("+00:00", "Z")
 
 
 def read_time(text: str) -> time | str:

@@ -3,17 +3,8 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 
-from ....events.sql import (
-    STANDARD_QUOTING,
-    Quoting,
-    SqlStatement,
-    UnclosedSql,
-    date_placeholders,
-    split_statements,
-)
-from ....events.work import Assignment
+from ....events.sql import STANDARD_QUOTING, Quoting, SqlStatement, UnclosedSql, split_statements
 from ..execution import RunFailed
 
 # The line of SQL that an error quotes, and the caret under it.
@@ -57,43 +48,9 @@ def without_our_sql(message: str) -> str:
     return _EXCERPT.sub(rewritten, message)
 
 
-def time_text(at: datetime) -> str:
-    return at.astimezone(UTC).replace(tzinfo=None).isoformat(" ")
-
-
-def timestamp(at: datetime) -> str:
-    """A constant with no zone, which in a UTC session compares rightly with any date or time."""
-    return f"TIMESTAMP '{time_text(at)}'"
-
-
 @contextmanager
 def scanning() -> Iterator[None]:
     try:
         yield
     except UnclosedSql:
         raise RunFailed("The SQL has a quote or a comment that is never closed") from None
-
-
-_QUOTES = ("", "'", '"')
-# What precedes a typed constant: DATE '…', TIMESTAMP '…', TIMESTAMP WITH TIME ZONE '…'.
-_TYPE_WORDS = ("DATE", "DATETIME", "TIMESTAMP", "TIMESTAMPTZ", "ZONE")
-
-
-def bind_dates(sql: str, assignment: Assignment) -> str:
-    """Puts the run's dates, as UTC timestamps, in place of `${rd}` and `${rdEnd}`."""
-    with scanning():
-        placeholders = list(date_placeholders(sql))
-    pieces, done = [], 0
-    for found, token, previous in placeholders:
-        at = assignment.run_date if found[1] == "rd" else assignment.run_date_end
-        if at is None:
-            raise RunFailed("The SQL uses ${rdEnd}, which only a job with a time_slice has")
-        if any(sql[token.start : token.end] == mark + found[0] + mark for mark in _QUOTES):
-            start, end = token.start, token.end
-            typed = previous is not None and previous.text in _TYPE_WORDS
-            value = f"'{time_text(at)}'" if typed else timestamp(at)
-        else:
-            (start, end), value = found.span(), time_text(at)
-        pieces += [sql[done:start], value]
-        done = end
-    return "".join([*pieces, sql[done:]])

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ....events.files import with_dates
 from ....events.jobs import DatagroupJob, LoadJob
+from ....events.zones import date_reading
 from ....infra.undelivered import Undelivered
 from ..execution import Execution, RunFailed, StopSignal
 from ..extras import missing_extra
@@ -81,7 +82,11 @@ def matches(name: str, pattern: str) -> bool:
 
 def pattern_of(execution: Execution[LoadJob | DatagroupJob]) -> str:
     run = execution.assignment
-    return with_dates(execution.job.pattern or "*", run.run_date, run.run_date_end or run.run_date)
+    start, end = (
+        date_reading(at or run.run_date, run.run_timezone)
+        for at in (run.run_date, run.run_date_end)
+    )
+    return with_dates(execution.job.pattern or "*", start, end)
 
 
 @contextmanager

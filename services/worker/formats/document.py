@@ -6,6 +6,7 @@ from datetime import UTC, datetime, time, tzinfo
 from typing import Any
 
 from ....events.jobs import Chart
+from ....events.zones import date_reading
 
 Row = Sequence[Any]
 
@@ -55,6 +56,8 @@ class Document:
     run_date: datetime
     made_at: datetime
     run_date_end: datetime | None = None
+    run_timezone: str | None = None
+    # For showing times.
     zone: tzinfo = UTC
     chart: Chart | None = None
     # What the format could not show in full.
@@ -70,13 +73,14 @@ class Document:
 
     @property
     def dates(self) -> str:
-        # Run dates are cut in UTC, so in another zone they would seem to be the wrong days.
-        dates = [at.astimezone(UTC) for at in (self.run_date, self.run_date_end) if at]
+        # Run dates are cut in the run's zone, so in another they would seem to be the wrong days.
+        zone = self.run_timezone
+        dates = [date_reading(at, zone) for at in (self.run_date, self.run_date_end) if at]
         whole_days = all(at.time() == time() for at in dates)
         texts = [f"{at:%Y-%m-%d}" if whole_days else f"{at:%Y-%m-%d %H:%M}" for at in dates]
         if len(texts) == 1:
-            return f"Run date {texts[0]} (UTC)"
-        return f"From {texts[0]} up to {texts[1]} (UTC)"
+            return f"Run date {texts[0]} ({zone or 'UTC'})"
+        return f"From {texts[0]} up to {texts[1]} ({zone or 'UTC'})"
 
     @property
     def byline(self) -> str:

@@ -21,8 +21,8 @@ class OrgAccess(Struct):
 
 
 class AttemptAccess:
-    def __init__(self, encoded: Raw) -> None:
-        self._encoded = encoded
+    def __init__(self, encoded: Raw, zone: str | None) -> None:
+        self._encoded, self._zone = encoded, zone
         self._opened: ExitStack | None = None
 
     @cached_property
@@ -44,7 +44,7 @@ class AttemptAccess:
         self._opened = self._opened or ExitStack()
         try:
             adapter = adapter_for(self.secrets.org, name, connection)
-            opening = adapter.connect_driver(name, connection, Path(self._org.base_dir))
+            opening = adapter.connect_driver(name, connection, Path(self._org.base_dir), self._zone)
             return self._opened.enter_context(opening)
         except RunFailed as error:
             raise OntickError(str(error)) from None

@@ -29,6 +29,7 @@ class Call(Struct, array_like=True, gc=False):
     run_date: datetime
     run_date_end: datetime | None
     scheduled_for: datetime | None
+    timezone: str | None
     full_refresh: bool
     run_params: dict[str, Any] | None
     inputs: dict[str, dict[str, Any]] | None

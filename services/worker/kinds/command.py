@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import DecodeError, json
 
 from ....events.jobs import CommandJob
-from ....events.times import format_time
+from ....events.zones import local_text
 from ....infra.program_settings import ARGUMENT_PLACEHOLDER
 from ..execution import Execution, Outcome, RunFailed
 from ..programs.environment import as_text, environment, parameter_variables
@@ -46,11 +46,11 @@ def _fill(execution: Execution[CommandJob], argument: str, *, is_after_options: 
     if found is None:
         return argument
     if argument == "${rd}":
-        return format_time(run.run_date)
+        return local_text(run.run_date, run.run_timezone)
     if argument == "${rdEnd}":
         if run.run_date_end is None:
             raise RunFailed("The command takes ${rdEnd}, so the job needs a time_slice")
-        return format_time(run.run_date_end)
+        return local_text(run.run_date_end, run.run_timezone)
     name = found[1]
     if execution.params.get(name) is None:
         raise RunFailed(

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from ....events.jobs import DbtJob
-from ....events.times import format_time
+from ....events.zones import local_text
 from ....infra.program_settings import DbtProject
 from ..execution import Execution, Outcome, RunFailed
 from ..programs import dbt_results
@@ -86,7 +86,9 @@ def _vars(execution: Execution[DbtJob]) -> dict[str, Any]:
             raise RunFailed(
                 f"The parameter {name!r} holds {{{{, {{% or {{#, which dbt would run as Jinja"
             )
-    return execution.params | {name: format_time(at) for name, at in dates.items() if at}
+    return execution.params | {
+        name: local_text(at, run.run_timezone) for name, at in dates.items() if at
+    }
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -79,8 +79,9 @@ class DatabaseLoad:
 
     def _copy(self, position: Position, *, is_new: bool) -> tuple[Staged, Position]:
         source, rows = self._source, f"FROM {self._relation}"
-        look_back = self._job.look_back_seconds
-        cursor = self._cursor and SourceCursor(source, self._relation, self._cursor, look_back)
+        look_back, zone = self._job.look_back_seconds, self._assignment.run_timezone
+        column = self._cursor
+        cursor = column and SourceCursor(source, self._relation, column, look_back, zone)
         with source.transaction(snapshot=True):
             if cursor:
                 unread, position = cursor.advance(position)
@@ -99,7 +100,8 @@ class DatabaseLoad:
             return start
         if stored.scope != start.scope:
             self._notes.append(
-                "Read every row, as the source, its columns, the key or the cursor has changed"
+                "Read every row, as the source, its columns, the key, the cursor or the zone has"
+                " changed"
             )
             return start
         # Someone may have emptied the table, to have it filled again.
@@ -113,7 +115,9 @@ class DatabaseLoad:
         address = url.partition("?")[0].rpartition("@")[2]
         columns = [(column.name, column.type) for column in self._columns]
         scope = address, self._relation, columns, self._job.key, self._job.cursor
-        return blake2b(repr(scope).encode(), digest_size=8).hexdigest()
+        # In another zone, the same cursor's text may stand for another time.
+        zone = self._assignment.run_timezone or ""
+        return blake2b(f"{scope!r}{zone}".encode(), digest_size=8).hexdigest()
 
     def _record(self, present: list[Column]) -> TableRecord:
         # Release 0.1.0 had no loads, so a table with no record is the user's.

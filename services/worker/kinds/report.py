@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 
 from ....events.jobs import ReportJob
 from ....events.sql import PLACEHOLDER
-from ....events.times import format_time
+from ....events.zones import date_at, date_reading, local_text
 from .. import formats
 from ..databases import job_query, open_database
 from ..destinations.base import FileName, Message
@@ -139,13 +139,14 @@ def _document(execution: Execution[ReportJob], rows: Rows) -> Document:
         run_date=assignment.run_date,
         run_date_end=assignment.run_date_end,
         made_at=datetime.now(UTC),
-        zone=ZoneInfo(assignment.timezone),
+        zone=ZoneInfo(assignment.run_timezone or assignment.timezone),
+        run_timezone=assignment.run_timezone,
         chart=job.chart,
     )
 
 
 def _subject(execution: Execution[ReportJob]) -> str:
-    """With the run's parameters, and its dates: in UTC, with a time unless it is midnight."""
+    """With the run's parameters, and its dates: local, with a time unless it is midnight."""
     run = execution.assignment
 
     def written(placeholder: re.Match[str]) -> str:
@@ -156,7 +157,7 @@ def _subject(execution: Execution[ReportJob]) -> str:
         at = run.run_date if placeholder["date"] == "rd" else run.run_date_end
         if at is None:
             raise RunFailed("The subject uses ${rdEnd}, which only a job with a time_slice has")
-        at = at.astimezone(UTC)
+        at = date_reading(at, run.run_timezone)
         return f"{at:%Y-%m-%d}" if at.time() == time() else f"{at:%Y-%m-%d %H:%M}"
 
     return PLACEHOLDER.sub(written, (execution.job.subject or "").strip())
@@ -171,7 +172,8 @@ def _run_key(execution: Execution[ReportJob]) -> str:
 
 
 def _file_name(execution: Execution[ReportJob], mark: str = "") -> FileName:
-    job, at = execution.job, execution.assignment.run_date.astimezone(UTC)
+    job, run = execution.job, execution.assignment
+    at = date_reading(run.run_date, run.run_timezone)
     date = f"{at:%Y-%m-%d}" if at.time() == time() else f"{at:%Y-%m-%dT%H%M}"
     # A leading dot would hide the file, and a leading dash reads as an option.
     stem = job.id.lstrip(".-") or "report"
@@ -181,20 +183,22 @@ def _file_name(execution: Execution[ReportJob], mark: str = "") -> FileName:
 
 def _message(execution: Execution[ReportJob], document: Document, name: FileName) -> Message:
     job, run, rows = execution.job, execution.assignment, document.rows
+    day = date_at(run.run_date, run.run_timezone)
     facts = {
         "Ontick-Org": execution.org,
         "Ontick-Job-Id": job.id,
         "Ontick-Run-Id": run.run_id,
-        "Ontick-Run-Date": format_time(run.run_date),
+        "Ontick-Run-Date": local_text(run.run_date, run.run_timezone),
         "Ontick-Row-Count": str(rows.count),
         "Ontick-Cut-Short": "true" if rows.cut_short else "false",
     }
     if run.run_date_end:
-        facts["Ontick-Run-Date-End"] = format_time(run.run_date_end)
+        facts["Ontick-Run-Date-End"] = local_text(run.run_date_end, run.run_timezone)
     return Message(
         id=f"report-{_run_key(execution)}",
         at=document.made_at,
-        subject=_subject(execution) or f"{document.title}, {run.run_date:%Y-%m-%d}",
+        subject=_subject(execution)
+        or f"{document.title}, {day}",
         text="\n".join([document.title, document.byline, *document.notes]),
         file=name,
         facts=facts,

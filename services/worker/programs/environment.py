@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from ....events.jobs import BaseJob
-from ....events.times import format_time
+from ....events.zones import local_text
 from ....infra.program_settings import ProgramSettings
 from ..execution import Execution, RunFailed
 
@@ -61,6 +61,7 @@ def _about_the_run(execution: Execution[BaseJob]) -> dict[str, str]:
         "ONTICK_JOB_ID": run.job_id,
         "ONTICK_RUN_ID": run.run_id,
         "ONTICK_ATTEMPT": str(run.attempt),
+        "ONTICK_TIMEZONE": run.run_timezone or "UTC",
         "ONTICK_FULL_REFRESH": as_text(run.full_refresh),
-        **{name: format_time(at) for name, at in times.items() if at},
+        **{name: local_text(at, run.run_timezone) for name, at in times.items() if at},
     }

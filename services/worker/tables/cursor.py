@@ -11,8 +11,9 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec import structs
 
-from ....events.times import midnight, parse_time
-from ..databases import Column, Database, timestamp
+from ....events.times import parse_time
+from ....events.zones import UNZONED, midnight_before
+from ..databases import Column, Database
 from ..execution import RunFailed
 from .record import Position
 
@@ -25,7 +26,9 @@ def clock() -> datetime:
 
 
 class SourceCursor:
-    def __init__(self, source: Database, relation: str, column: Column, look_back: float) -> None:
+    def __init__(
+        self, source: Database, relation: str, column: Column, look_back: float, zone: str | None
+    ) -> None:
         if column.family not in ("time", "number"):
             raise RunFailed(
                 f"cursor: {column.name} is {column.type}, not a timestamp, a date or a whole or"
@@ -33,6 +36,7 @@ class SourceCursor:
             )
         self._source, self._relation, self._column = source, relation, column
         self._look_back = timedelta(seconds=look_back)
+        self._zone = zone
         self._is_time = column.family == "time"
         # Before the source takes its snapshot.
         self._began = clock()
@@ -61,16 +65,25 @@ class SourceCursor:
         cursor, bounds = self._column.sql, ["TRUE"]
         # A value that Python cannot hold, such as -infinity, sets no bound.
         with suppress(ValueError, OverflowError):
-            newest = parse_time(position.newest)
+            newest = parse_time(position.newest, UNZONED)
+            # A column with no zone is followed in its own terms, whatever clocks they are of.
+            is_zoned = newest.tzinfo is not UNZONED
+            zone = self._zone if is_zoned else None
             start = newest - self._look_back
             # A date stands for its whole day.
-            start = midnight(start) if newest == midnight(newest) else start
-            bounds.append(f"{cursor} >= {timestamp(start)}")
+            if newest == midnight_before(newest, zone):
+                start = midnight_before(start, zone)
+            bounds.append(f"{cursor} >= {self._time(start, is_zoned)}")
             settled = parse_time(position.settled)
             # A round time may stand for an hour or a day that is still gaining rows.
             is_round = not (settled.second or settled.microsecond)
-            bounds.append(f"{cursor} {'>=' if is_round else '>'} {timestamp(settled)}")
+            bounds.append(f"{cursor} {'>=' if is_round else '>'} {self._time(settled, is_zoned)}")
         return " AND ".join(bounds)
+
+    def _time(self, at: datetime, is_zoned: bool) -> str:
+        if is_zoned:
+            return self._source.constant(at.isoformat(" "), self._column)
+        return f"TIMESTAMP '{at.replace(tzinfo=None)}'"
 
     def _number_start(self, position: Position) -> str:
         none_came_late = position.newest is not None and self._tally(position) == position.tally

@@ -6,8 +6,9 @@ from msgspec import structs
 
 from ....events.jobs import DatasetJob, ModelJob
 from ....events.sql import uses_dates
-from ....events.times import DAY, midnight, parse_time
-from ..databases import Column, Staged, Table, TableStore, find_column, timestamp
+from ....events.times import parse_time
+from ....events.zones import UNZONED, midnight_before, placed
+from ..databases import Column, Staged, Table, TableStore, find_column
 from ..execution import Execution, Outcome
 from .record import TableRecord, read_record, write_record
 from .replace import replace
@@ -30,6 +31,7 @@ class IncrementalRefresh:
         self._database = tables.database
         self._job, self._assignment = execution.job, execution.assignment
         self._last_success = self._assignment.last_success_started_at
+        self._zone = self._assignment.run_timezone
         # Such SQL may give only its run's slice, so a rebuild from it would lose every other one.
         self._dated = uses_dates(self._job.sql)
 
@@ -85,7 +87,7 @@ class IncrementalRefresh:
 
     def _replace_window(self, time: Column, record: TableRecord) -> Outcome:
         start = self._window_start(time, record)
-        window = "TRUE" if start == BEGINNING else f"{time.sql} >= {timestamp(start)}"
+        window = "TRUE" if start == BEGINNING else f"{time.sql} >= {self._timestamp(start)}"
         # A row with no time is in no window, and would otherwise never be brought up to date.
         untimed = f"{time.sql} IS NULL"
         staged = self._stage(f"{window} OR {untimed}")
@@ -103,7 +105,7 @@ class IncrementalRefresh:
             return BEGINNING
         assignment = self._assignment
         starts = [
-            window_start(self._job, assignment.created_at, self._last_success),
+            window_start(self._job, assignment.created_at, self._last_success, self._zone),
             # The newest row may stand for a period that is still going on, such as this month.
             self._newest(time),
             record.newest_before_backfill,
@@ -115,19 +117,23 @@ class IncrementalRefresh:
         """The table's newest time, but for days after the last success, such as a forecast's."""
         if self._last_success is None:
             return BEGINNING
+        end = midnight_before(self._last_success, self._zone, days_later=1)
         text = self._database.value(
             f"SELECT {self._database.as_text(f'max({time.sql})')} FROM {self._table.sql}"
-            f" WHERE {time.sql} < {timestamp(midnight(self._last_success.astimezone(UTC)) + DAY)}"
+            f" WHERE {time.sql} < {self._timestamp(end)}"
         )
         try:
-            return parse_time(text)
+            return placed(parse_time(text, UNZONED), self._zone)
         except ValueError:
             # There is none, or it is before the year 1.
             return BEGINNING
 
     def _in_slice(self, time: Column) -> str:
-        start, end = map(timestamp, run_slice(self._assignment))
+        start, end = map(self._timestamp, run_slice(self._assignment))
         return f"({time.sql} >= {start} AND {time.sql} < {end})"
+
+    def _timestamp(self, at: datetime) -> str:
+        return self._database.timestamp(at, self._assignment)
 
     def _stage(self, condition: str) -> Staged:
         return self._tables.stage("window", f"{self._select} WHERE {condition}")

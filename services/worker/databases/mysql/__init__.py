@@ -32,6 +32,6 @@ def connect(
 
 
 def connect_driver(
-    name: str, connection: Connection, base_dir: Path
+    name: str, connection: Connection, base_dir: Path, zone: str | None
 ) -> AbstractContextManager[driver.DriverConnection]:
     return driver.connect(name, driver.options(name, connection, base_dir))

@@ -13,7 +13,7 @@ from ...execution import RunFailed, StopSignal
 from ..base import LEFT_OPEN, Database, Row, RowStream
 from ..copying import CopySource
 from ..names import Column, listed
-from ..user_sql import as_written, statements, timestamp
+from ..user_sql import as_written, statements
 from .driver import Link
 from .values import type_of
 
@@ -52,6 +52,7 @@ _COUNTED = ("INSERT", "UPDATE", "DELETE", "REPLACE", "LOAD", "WITH")
 class MySqlDatabase(Database):
     product = "MySQL or MariaDB"
     driver_error = pymysql.Error
+    has_zoned_constants = False
     quoting = Quoting(_TOKEN, string_quotes="'\"", backslash_escapes=True)
 
     def __init__(self, link: Link, stop: StopSignal) -> None:
@@ -97,7 +98,7 @@ class MySqlDatabase(Database):
         """Text is checked here, because the server would take what it cannot read for zero."""
         if column.family == "time":
             try:
-                return timestamp(parse_time(text))
+                return f"TIMESTAMP '{parse_time(text).replace(tzinfo=None)}'"
             except ValueError as error:
                 raise RunFailed(f"{column.name} is {column.type}, and {error}") from None
         if column.family not in ("number", "float"):

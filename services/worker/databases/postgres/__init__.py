@@ -1,7 +1,7 @@
 """The adapter for PostgreSQL."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import psycopg
@@ -30,13 +30,17 @@ def connect(
             session.cancel_safe(timeout=5)
 
     with closing(session), stop.interrupting(cancel):
-        yield PostgresDatabase(session, stop)
+        yield PostgresDatabase(session, stop, execution.assignment.run_timezone)
 
 
+@contextmanager
 def connect_driver(
-    name: str, connection: Connection, base_dir: Path
-) -> AbstractContextManager[driver.Connection]:
-    return closing(_open(name, connection))
+    name: str, connection: Connection, base_dir: Path, zone: str | None
+) -> Iterator[driver.Connection]:
+    with closing(_open(name, connection)) as session:
+        if zone:
+            session.execute("SELECT set_config('TimeZone', %s, false)", [zone])
+        yield session
 
 
 def _open(name: str, connection: Connection) -> driver.Connection:

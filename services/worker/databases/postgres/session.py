@@ -23,8 +23,8 @@ from . import driver, values
 MAX_NAME_BYTES = 63
 
 # Whatever the server's defaults, values are written in full and in one form. PgBouncer remembers
-# the first group for each of its clients, so those can be set for the session even behind it.
-_POOLED_SETTINGS = {"TimeZone": "'UTC'", "DateStyle": "'ISO'", "standard_conforming_strings": "on"}
+# the zone and the first group for each of its clients, so those can be set even behind it.
+_POOLED_SETTINGS = {"DateStyle": "'ISO'", "standard_conforming_strings": "on"}
 _SETTINGS = _POOLED_SETTINGS | {
     "IntervalStyle": "'postgres'",
     "extra_float_digits": "3",
@@ -41,12 +41,13 @@ class PostgresDatabase(Database):
     product = "PostgreSQL"
     driver_error = psycopg.Error
 
-    def __init__(self, connection: driver.Connection, stop: StopSignal) -> None:
+    def __init__(self, connection: driver.Connection, stop: StopSignal, zone: str | None) -> None:
         super().__init__(stop)
         self.connection = connection
         self.keeps_temporary_tables = False
         values.register_loaders(connection)
-        settings = _SETTINGS
+        in_zone = {"TimeZone": self.literal(zone or "UTC")}
+        settings, pooled = _SETTINGS | in_zone, _POOLED_SETTINGS | in_zone
         with self.guarded():
             # A pooler makes up the process id that it announces.
             [(process_id,)] = connection.execute("SELECT pg_backend_pid()")
@@ -54,7 +55,7 @@ class PostgresDatabase(Database):
             with suppress(psycopg.errors.UndefinedObject, psycopg.errors.InvalidParameterValue):
                 connection.execute(f"{_set('LOCAL', _CHECK_THE_CLIENT)}; SELECT")
                 settings = settings | _CHECK_THE_CLIENT
-            connection.execute(_set("SESSION", _POOLED_SETTINGS if self.is_pooled else settings))
+            connection.execute(_set("SESSION", pooled if self.is_pooled else settings))
         self._local_settings = _set("LOCAL", settings) if self.is_pooled else ""
 
     @property
