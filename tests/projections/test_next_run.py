@@ -119,7 +119,7 @@ async def test_jobs_with_one_expression_each_follow_their_own_calendar(db, story
     for _ in ("as they are saved", "after a restart"):
         rows = await db.rows(story, f"select {columns} from ontick.jobs order by job_id")
         last = "On the last day of the month"
-        assert [tuple(row) for row in rows] == [
+        assert [tuple(row.values()) for row in rows] == [
             (
                 "Asia/Kolkata",
                 datetime(2090, 2, 28, 2, 30, tzinfo=UTC),

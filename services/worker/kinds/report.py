@@ -197,8 +197,7 @@ def _message(execution: Execution[ReportJob], document: Document, name: FileName
     return Message(
         id=f"report-{_run_key(execution)}",
         at=document.made_at,
-        subject=_subject(execution)
-        or f"{document.title}, {day}",
+        subject=_subject(execution) or f"{document.title}, {day}",
         text="\n".join([document.title, document.byline, *document.notes]),
         file=name,
         facts=facts,
