@@ -17,13 +17,13 @@ async def outlook(facts: JobFacts) -> tuple[str, datetime | None]:
     if job is None:
         return "It will not run again unless it is created again.", None
     if quarantine := facts.quarantine:
-        cure = "it is put or resumed" if quarantine["job_id"] else "`org.put` is sent"
+        cure = "it is saved or resumed" if quarantine["job_id"] else "`org.put` is sent"
         return f"It will not fire until {cure}, which lifts the quarantine.", None
     if not state.active:
         also = ", and published" if state.draft else ""
         return f"It will not fire until it is resumed (`ontick resume {facts.job_id}`){also}.", None
     if state.draft:
-        return "It will not fire until it is put with `published: true`.", None
+        return "It will not fire until it is saved with `published: true`.", None
     schedules = state.schedule(False), state.schedule(True)
     plain, full = (each.after(facts.now) if each else None for each in schedules)
     zone = facts.status["timezone"] or "UTC"

@@ -10,6 +10,7 @@ from typing import Any, cast
 import uvloop
 from msgspec import json
 
+from ....events.zones import rules_of
 from ..tasks import HANDLERS, RunContext
 from .access import RUNNING, AttemptAccess
 from .capture import CALL, restore_streams
@@ -96,7 +97,7 @@ class _AsyncCalls(asyncio.Protocol):
 
 def _begin(call: Call) -> AttemptAccess:
     CALL.set(call.token)
-    access = RUNNING[call.run_id, call.attempt] = AttemptAccess(call.access)
+    access = RUNNING[call.run_id, call.attempt] = AttemptAccess(call.access, call.timezone)
     return access
 
 
@@ -109,13 +110,14 @@ def _end(call: Call) -> None:
 
 
 def _invoke(call: Call) -> Any:
+    zone = rules_of(call.timezone)
     return HANDLERS[call.handler](
         RunContext(
             run_id=call.run_id,
             job_id=call.job_id,
-            run_date=call.run_date,
-            run_date_end=call.run_date_end,
-            scheduled_for=call.scheduled_for,
+            run_date=call.run_date.astimezone(zone),
+            run_date_end=call.run_date_end and call.run_date_end.astimezone(zone),
+            scheduled_for=call.scheduled_for and call.scheduled_for.astimezone(zone),
             params=json.decode(call.params) | (call.run_params or {}),
             inputs=call.inputs or {},
             org=call.org,

@@ -25,18 +25,25 @@ def connect(
         stop.interrupting(session.interrupt),
     ):
         database = DuckDatabase(file, session, stop)
-        if external:
-            # Such a connection may change settings, so another run may have changed the zone.
-            database.execute("SET SESSION TimeZone = 'UTC'")
+        with database.guarded():
+            _set_zone(session, execution.assignment.run_timezone)
         yield database
 
 
+@contextmanager
 def connect_driver(
-    name: str, connection: Connection, base_dir: Path
-) -> AbstractContextManager[DuckDBPyConnection]:
-    return file_of(name, connection, base_dir).session(
-        connection.allow_external_access, StopSignal(), AttemptLog()
-    )
+    name: str, connection: Connection, base_dir: Path, zone: str | None
+) -> Iterator[DuckDBPyConnection]:
+    file = file_of(name, connection, base_dir)
+    with file.session(connection.allow_external_access, StopSignal(), AttemptLog()) as session:
+        _set_zone(session, zone)
+        yield session
+
+
+def _set_zone(session: DuckDBPyConnection, zone: str | None) -> None:
+    # Also for UTC, because another run's SQL may have changed the zone of the whole file.
+    name = (zone or "UTC").replace("'", "''")
+    session.execute(f"SET SESSION TimeZone = '{name}'")
 
 
 def lend(

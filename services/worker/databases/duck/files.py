@@ -225,8 +225,8 @@ def _open(path: Path | None, external: bool) -> duckdb.DuckDBPyConnection:
         root.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
         if not external:
             root.execute(
-                "SET enable_external_access = false; SET allowed_configs = ['memory_limit'];"
-                "SET lock_configuration = true"
+                "SET enable_external_access = false;"
+                "SET allowed_configs = ['memory_limit', 'TimeZone']; SET lock_configuration = true"
             )
     except duckdb.Error:
         root.close()
