@@ -257,7 +257,7 @@ async def test_quarantined(db, story):
     story.journal.add(out)
     assert any(isinstance(event, e.Quarantined) for _, event in story.journal.events())
     story.until("01:30")
-    says(await db.why(story), "quarantined", "bad sum", "put or resumed")
+    says(await db.why(story), "quarantined", "bad sum", "saved or resumed")
     story.do("job.resume", job_id="job")
     story.until("01:31")
     says(await db.why(story), "succeeded", "late, because the job was quarantined")
