@@ -58,8 +58,8 @@ def parse_crontab(text: str, *, has_users: bool) -> Crontab:
             comments.append(line)
             continue
         try:
-            if "\ufffd" in line:
-                raise NotConvertible("it is not UTF-8; save the file as UTF-8")
+            if "\0" in line:
+                raise NotConvertible("it holds a NUL character")
             if line.endswith("\\") or (is_continued and line[:1] not in "0123456789*@"):
                 raise NotConvertible("cron does not join lines at a backslash; make them one line")
             if found := _VARIABLE.fullmatch(line):

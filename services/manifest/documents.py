@@ -55,16 +55,16 @@ def read_documents(path: str | Path) -> list[ParsedDocument]:
         raise OntickError("\n".join(lines)) from None
 
 
-def read_text(path: str | Path) -> str:
+def read_text(path: str | Path, max_bytes: int = MAX_FILE_BYTES) -> str:
     """The file's text, with no byte order mark and with plain line ends. Raises OntickError."""
     file = _name(path)
     try:
         with sys.stdin.buffer if path == "-" else open(path, "rb") as source:
-            data = source.read(MAX_FILE_BYTES + 1)
+            data = source.read(max_bytes + 1)
     except OSError as error:
         raise OntickError(f"{file}: {error.strerror}") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise OntickError(f"{file}: a file is limited to {MAX_FILE_BYTES >> 20} MiB")
+    if len(data) > max_bytes:
+        raise OntickError(f"{file}: a file is limited to {max_bytes >> 20} MiB")
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:

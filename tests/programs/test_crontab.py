@@ -50,8 +50,8 @@ def written():
 
 @pytest.mark.parametrize(
     "saved",
-    [CRONTAB.encode(), CRONTAB.replace("\n", "\r\n").encode("utf-8-sig"), CRONTAB.encode("cp1252")],
-    ids=["plain", "windows", "an old comment"],
+    [CRONTAB.encode(), CRONTAB.replace("\n", "\r\n").encode("utf-8-sig"), CRONTAB.encode("utf-16")],
+    ids=["plain", "windows", "powershell"],
 )
 def test_a_crontab_becomes_jobs_that_do_the_same(convert, prepare, tmp_path, monkeypatch, saved):
     status, errors = convert(saved)

@@ -1,12 +1,10 @@
 """`ontick import crontab`: writes the jobs and the worker's commands for a crontab."""
 
-import io
 import os
 import pwd
 import re
 import shlex
 import shutil
-import sys
 import time
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
@@ -52,8 +50,10 @@ def run(args: Namespace) -> int:
     from ...crontab.conversion import convert
     from ...crontab.parsing import parse_crontab
     from ...crontab.writing import jobs_file, settings_file
+    from ...manifest.documents import read_text
 
-    org, text, path = settings_of(args).org, _read(args.file), Path(args.file).absolute()
+    org, path = settings_of(args).org, Path(args.file).absolute()
+    text = read_text(args.file, _MAX_BYTES)
     if args.timezone is not None and args.timezone not in available_timezones():
         raise OntickError(f"--timezone: {args.timezone[:60]!r} is not a zone, such as Europe/Paris")
     is_system = path.parts[-2:] == ("etc", "crontab") or path.parent.name == "cron.d"
@@ -73,20 +73,6 @@ def run(args: Namespace) -> int:
     if not conversion.jobs:
         raise OntickError(f"{args.file} has no line that makes a job, so nothing was written")
     return int(bool(conversion.left_out))
-
-
-def _read(file: str) -> str:
-    try:
-        with sys.stdin.buffer if file == "-" else open(file, "rb") as stream:
-            data = stream.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise OntickError(f"{file}: {error.strerror}") from None
-    if len(data) > _MAX_BYTES:
-        raise OntickError(f"{file}: a crontab is limited to 1 MiB")
-    if b"\0" in data:
-        raise OntickError(f"{file}: it holds a NUL byte, as UTF-16 does; save the file as UTF-8")
-    # An old crontab may have a comment in another encoding, which does no harm.
-    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read()
 
 
 def _refuse_users(crontab: "Crontab", file: str) -> None:
