@@ -20,6 +20,8 @@ MAX_SLOTS = 10_000
 MAX_ERROR_BYTES = 8192
 MAX_LOG_TAIL_BYTES = 2048
 MAX_INPUTS_BYTES = 1024 * 1024
+# How the note of a report begins if its `send_if` held it back.
+NOT_SENT = "Not sent:"
 
 # A run's id and the number of one of its attempts.
 Attempt = tuple[str, int]

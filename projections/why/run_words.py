@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from ...events.work import NOT_SENT
 from ..reads import Row
 from .answer import Cause
 from .words import quoted, span, when
@@ -56,7 +57,7 @@ def outcome(run: Row) -> str:
         case "succeeded":
             rows = run["row_count"]
             made = "" if rows is None else f", with {rows:,} {'row' if rows == 1 else 'rows'}"
-            return f"succeeded at {when(run['finished_at'])}{after}{made}"
+            return f"succeeded at {when(run['finished_at'])}{after}{made}{unsent(run)}"
         case "failed":
             after = after or ", without starting"
             return f"failed at {when(run['finished_at'])}{after}: {quoted(run['error'] or '')}"
@@ -71,6 +72,14 @@ def outcome(run: Row) -> str:
             return _waiting(run)
     where = f" on worker {run['worker']}" if run["worker"] else ""
     return f"{_STAGES[status]}{where}; it started at {when(run['started_at'])}"
+
+
+def unsent(run: Row) -> str:
+    """The clause for a report that its `send_if` held back. For any other run it is blank."""
+    note: str = run["note"] or ""
+    if run["kind"] != "report" or not note.startswith(NOT_SENT):
+        return ""
+    return f", but sent nothing: {quoted(note.removeprefix(NOT_SENT).strip(' .'))}"
 
 
 def waited_for(reason: str) -> str:

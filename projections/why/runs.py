@@ -3,7 +3,7 @@
 from ..reads import Row
 from . import pipelines
 from .facts import JobFacts
-from .run_words import name, outcome, waited_for
+from .run_words import name, outcome, unsent, waited_for
 from .words import quoted, span
 
 
@@ -21,7 +21,7 @@ async def details(facts: JobFacts, run: Row) -> list[str]:
     elif run["attempt"] > 1:
         ending = "found no file, or failed" if run["kind"] == "load" else "failed"
         lines.append(f"That is attempt {run['attempt']}; each one before it {ending}.")
-    if run["note"]:
+    if run["note"] and not unsent(run):
         lines.append(f"Its note says {quoted(run['note'])}.")
     if run["wait_reason"] == "overlap" and (ahead := await facts.of_job("admitted_run")):
         lines.append(f"The {name(ahead)} {outcome(ahead)}.")

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Raw, json
 
-from ...events.work import PROTOCOL, Attempt, Update
+from ...events.work import NOT_SENT, PROTOCOL, Attempt, Update
 
 _Delivery = Literal["queued", "streamed", "withheld"]
 
@@ -82,7 +82,7 @@ class VirtualWorker:
             if behaviour.error is not None:
                 return [self._end(work, Update(*attempt, "failed", error=behaviour.error))]
             if (delivery := _delivery(work, behaviour)) != "queued":
-                note = "Not sent, by the job's send_if." if delivery == "withheld" else None
+                note = f"{NOT_SENT} send_if does not hold." if delivery == "withheld" else None
                 value, output = behaviour.value, behaviour.output
                 done = Update(*attempt, "succeeded", rows, note, value=value, output=output)
                 return [self._end(work, done)]

@@ -5,6 +5,7 @@ from hashlib import blake2b
 from itertools import chain
 
 from ...events.jobs import ReportJob
+from ...events.work import NOT_SENT
 from .execution import Execution
 from .formats.document import Row, Rows
 from .formats.values import JSON, for_json
@@ -16,7 +17,7 @@ class NotSent(Exception):
     """The run has succeeded with nothing to send. The message becomes its note."""
 
     def __init__(self, reason: str, row_count: int | None) -> None:
-        super().__init__(f"Not sent: {reason}.")
+        super().__init__(f"{NOT_SENT} {reason}.")
         self.row_count = row_count
 
 

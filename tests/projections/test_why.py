@@ -37,6 +37,14 @@ async def test_it_ran(db, story):
     says(await db.why(story, at=at("05:00")), "upcoming", "2 h 30 min from now")
 
 
+async def test_a_report_that_was_not_sent(db, story):
+    story.put(kind="report", sql="select 1", destination="out", send_if="rows")
+    story.behave("job", Behaviour(row_count=0))
+    story.do("job.run", job_id="job")
+    story.until("02:30")
+    assert 'with 0 rows, but sent nothing: "send_if does not hold"' in (await db.why(story)).text
+
+
 async def test_running_retrying_and_failed(db, story):
     story.put(cron=HOURLY, retries=1, retry_delay_seconds=300)
     story.behave("job", Behaviour(10, error="no such\ncolumn"))
