@@ -21,6 +21,13 @@ AWKWARD = (
     "--sql-mode=ANSI,NO_BACKSLASH_ESCAPES,STRICT_ALL_TABLES",
     "--character-set-server=latin1",
 )
+# A new server knows no zone by name. This is one, with its changes of 2025.
+NEW_YORK = """use mysql;
+insert into time_zone values (1, 'N');
+insert into time_zone_name values ('America/New_York', 1);
+insert into time_zone_transition_type values (1, 0, -18000, 0, 'EST'), (1, 1, -14400, 1, 'EDT');
+insert into time_zone_transition values (1, 1741503600, 1), (1, 1762063200, 0);
+"""
 
 
 @contextmanager
@@ -38,7 +45,7 @@ def mariadb():
         subprocess.run([installer, *common, "--skip-test-db"], check=True, capture_output=True)
         (folder / "init.sql").write_text(
             f"grant all on *.* to tester@'{HOST}' identified by '{password}';\n"
-            "set global sql_select_limit = 2;\n"
+            f"set global sql_select_limit = 2;\n{NEW_YORK}"
         )
         process = Child("mariadb", folder, signal.SIGKILL)
         process.spawn(

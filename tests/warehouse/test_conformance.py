@@ -94,6 +94,7 @@ def test_a_script_is_all_or_nothing_unless_it_says_otherwise(source):
 def test_the_session_is_in_utc(source):
     sql = "with q as (select 1) select cast(${rd} as date) from q where ${rd} < current_timestamp"
     assert source.run({"kind": "datagroup", "sql": sql}).value == "2026-03-18"
+    assert source.run({"kind": "datagroup", "sql": "select date '${rd}'"}).value == "2026-03-18"
     now = source.run({"kind": "datagroup", "sql": "select localtimestamp"}).value
     assert abs(parse_time(now) - datetime.now(UTC)) < timedelta(minutes=10)
 

@@ -112,7 +112,8 @@ def test_no_error_shows_a_password(postgres, password):
 def test_connections_that_cannot_be_used(duck, tmp_path):
     with pytest.raises(RunFailed, match="no connection 'default' for the org 'acme'"):
         execute(execution(duck.settings, query("select 1"), org="acme"))
-    unknown = str(Warehouse("mysql://me:hunter2@127.0.0.1/x").failure(query("select 1")))
+    other = Warehouse(duck.url, shop="oracle://me:hunter2@127.0.0.1/x")
+    unknown = str(other.failure(query("select 1") | {"connection": "shop"}))
     assert "duckdb:///FILE" in unknown and "hunter2" not in unknown
     missing = Warehouse(f"duckdb:///{tmp_path}/no/folder.duckdb")
     assert "folder.duckdb" in str(missing.failure(query("select 1")))

@@ -6,6 +6,8 @@ from decimal import Decimal
 
 import pytest
 
+from ontick.events.times import parse_time
+from ontick.services.worker.databases.mysql import connect_driver
 from ontick.services.worker.execution import Stopped
 from support.reports import written
 from support.warehouse import Warehouse, execute, wait_until
@@ -86,6 +88,51 @@ def test_a_zero_date_is_text_in_a_report_and_stops_a_load_until_it_is_made_null(
     assert message.startswith("a`b has 2026-00-00") and target.tables() == []
     target.run(load(sql=f"select {message.partition('that selects ')[2]} from t # as advised"))
     assert target.rows("select * from out") == [(None,)]
+
+
+NEW_YORK = {"run_timezone": "America/New_York", "run_date": parse_time("2025-11-02T04:00Z")}
+# The first is the evening before in New York, and the second is in the hour that comes twice.
+INSTANTS = """create table t(id int, at timestamp(1) null);
+    insert into t values (1, '2025-11-02 03:00:00.5'), (2, '2025-11-02 05:50:01')"""
+
+
+def test_a_local_jobs_session_is_in_its_zone(mysql, tmp_path):
+    mysql.do(INSTANTS)
+    on_the_day = {"kind": "datagroup", "sql": "select sum(id) from t where date(at) = ${rd}"}
+    assert mysql.run(on_the_day, **NEW_YORK).value == "2"
+    rules = [{"type": "range", "column": "at", "max": "2025-11-02T03:00:00Z"}]
+    check = {"kind": "quality", "sql": "select * from t", "rules": rules}
+    assert "2 rows outside" in str(mysql.failure(check, **NEW_YORK))
+    options = {"sql": "select at from t order by id", "format": "json", "run": NEW_YORK}
+    _, path = written(tmp_path, database=mysql.url, **options)
+    times = [row["at"] for row in json.loads(path.read_text())]
+    assert times == ["2025-11-01T23:00:00.500000-04:00", "2025-11-02 01:50:01.0"]
+    assert "mysql_tzinfo_to_sql" in str(mysql.failure(on_the_day, run_timezone="Asia/Tokyo"))
+
+
+@pytest.mark.parametrize(
+    ("read", "zone"),
+    [({"sql": "select * from t"}, "America/New_York"), ({"source_table": "t"}, "Asia/Tokyo")],
+)
+def test_a_local_load_keeps_each_instant_when_the_clocks_go_back(mysql, duck, read, zone):
+    mysql.do(INSTANTS)
+    target = Warehouse(duck.url, shop=mysql.url)
+    job = load(key="id", cursor="at", look_back_seconds=60, **read)
+    target.run(job, run_timezone=zone)
+    mysql.do("insert into t values (3, '2025-11-02 06:10'), (4, null)")
+    target.run(job, run_timezone=zone)
+    expected = mysql.column("select unix_timestamp(at) from t order by id")
+    assert target.column("select epoch(out.at) from out order by id") == expected
+    mysql.do("set sql_mode = ''; insert into t values (5, 0)")
+    assert "at has 0000-00-00" in str(target.failure(load(**read), run_timezone=zone))
+
+
+def test_a_handler_gets_the_drivers_connection_and_may_close_it(mysql, tmp_path):
+    connection = mysql.settings.connection("default", "default")
+    with connect_driver("shop", connection, tmp_path, "America/New_York") as opened, opened:
+        cursor = opened.cursor()
+        cursor.execute("select @@time_zone, @@autocommit, %s", ["it's"])
+        assert cursor.fetchone() == ("America/New_York", 1, "it's")
 
 
 def test_a_script_may_define_a_procedure_and_must_end_its_transaction(mysql):

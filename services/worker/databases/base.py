@@ -130,6 +130,10 @@ class Database(ABC):
             return f"CAST({self.literal(text)} AS TIMESTAMP WITH TIME ZONE)"
         return self.literal(text)
 
+    def runs_backwards(self, column: Column) -> bool:
+        """Whether a column of instants is compared by what the session's clocks read at each."""
+        return False
+
     @abstractmethod
     def is_nan(self, column: Column) -> str:
         """A condition that holds where the column is NaN. It is FALSE if the type has no NaN."""

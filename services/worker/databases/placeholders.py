@@ -81,6 +81,9 @@ class _Binding:
         run, before = self._execution.assignment, self._word(index - 1)
         if before not in _DATE_TYPES:
             return self._database.timestamp(at, run)
+        if before == "DATE":
+            # MySQL refuses a time of day in a date.
+            return f"'{time_text(at, run).partition(' ')[0]}'"
         is_zoned = before == "TIMESTAMPTZ" or (before, self._word(index - 3)) == ("ZONE", "WITH")
         return f"'{(is_zoned and text_if_repeated(at, run)) or time_text(at, run)}'"
 

@@ -19,6 +19,7 @@ from .record import Position
 
 # Even with no look-back, more rows may be written in the second of the newest one.
 _SECOND = timedelta(seconds=1)
+_LONGEST_CLOCK_CHANGE = timedelta(hours=2)
 
 
 def clock() -> datetime:
@@ -36,6 +37,8 @@ class SourceCursor:
             )
         self._source, self._relation, self._column = source, relation, column
         self._look_back = timedelta(seconds=look_back)
+        if source.runs_backwards(column):
+            self._look_back += _LONGEST_CLOCK_CHANGE
         self._zone = zone
         self._is_time = column.family == "time"
         # Before the source takes its snapshot.

@@ -1,10 +1,10 @@
 """The adapter for MySQL and MariaDB. It reads and runs scripts, but keeps no tables of ours."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from .....events.jobs import BaseJob
+from .....events.jobs import BaseJob, LoadJob
 from .....infra.settings import Connection
 from ...execution import Execution, RunFailed
 from ...extras import missing_extra
@@ -28,10 +28,26 @@ def connect(
         stop.check()
         raise
     with closing(link), stop.interrupting(link.kill):
-        yield MySqlDatabase(link, stop)
+        yield MySqlDatabase(link, stop, _zone(execution))
 
 
+def _zone(execution: Execution[BaseJob]) -> str | None:
+    """A load of a whole table has no use for its job's zone, which many servers do not know."""
+    job = execution.job
+    is_copy = isinstance(job, LoadJob) and job.source_table is not None
+    return None if is_copy else execution.assignment.run_timezone
+
+
+@contextmanager
 def connect_driver(
     name: str, connection: Connection, base_dir: Path, zone: str | None
-) -> AbstractContextManager[driver.DriverConnection]:
-    return driver.connect(name, driver.options(name, connection, base_dir))
+) -> Iterator[driver.DriverConnection]:
+    session = driver.connect(name, driver.options(name, connection, base_dir))
+    try:
+        if zone:
+            driver.set_zone(session, name, zone)
+        yield session
+    finally:
+        # PyMySQL raises on a second close, and the handler may have made the first.
+        if session.open:
+            session.close()

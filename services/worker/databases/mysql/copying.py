@@ -37,7 +37,7 @@ class MySqlCopySource(CopySource):
     def read(self, columns: Sequence[Column], rows: str, batch_bytes: int) -> Iterator[bytearray]:
         link, writers, batch = self._database.link, list(map(self._writer, columns)), bytearray()
         with self._database.guarded():
-            link.send(f"SELECT {', '.join(map(_selected, columns))} {rows}")
+            link.send(f"SELECT {', '.join(map(self._selected, columns))} {rows}")
             for row in link.rows():
                 values = zip(writers, row, strict=True)
                 batch += b",".join([b"" if data is None else write(data) for write, data in values])
@@ -68,9 +68,13 @@ class MySqlCopySource(CopySource):
             return lambda data: b"\\x" + data.hex().encode()
         return lambda data: b'"' + data.replace(b'"', b'""') + b'"'
 
-
-def _selected(column: Column) -> str:
-    # The server writes a FLOAT with only six digits, but a DOUBLE with all that it has.
-    if column.family == "float":
-        return f"CAST({column.sql} AS DOUBLE)"
-    return f"CAST({column.sql} AS UNSIGNED)" if column.type.startswith("bit") else column.sql
+    def _selected(self, column: Column) -> str:
+        # The server writes a FLOAT with only six digits, but a DOUBLE with all that it has.
+        if column.family == "float":
+            return f"CAST({column.sql} AS DOUBLE)"
+        if column.type == "timestamp" and self._database.zone:
+            # CONVERT_TZ would start from the local time, which may stand for two instants.
+            seconds = f"UNIX_TIMESTAMP({column.sql})"
+            in_utc = f"TIMESTAMP '1970-01-01 00:00:00' + INTERVAL {seconds} SECOND"
+            return f"IF({seconds} > 0, {in_utc}, CONCAT({column.sql}))"
+        return f"CAST({column.sql} AS UNSIGNED)" if column.type.startswith("bit") else column.sql

@@ -10,13 +10,13 @@ from urllib.parse import parse_qsl, unquote, unquote_to_bytes, urlsplit
 
 import pymysql
 from pymysql.connections import Connection as DriverConnection
-from pymysql.constants import CLIENT
+from pymysql.constants import CLIENT, ER
 from pymysql.cursors import SSCursor
 
 from .....infra.settings import Connection
 from ...execution import RunFailed
 
-__all__ = ["DriverConnection", "Link", "RawRow", "connect", "options"]
+__all__ = ["DriverConnection", "Link", "RawRow", "connect", "options", "set_zone"]
 
 CONNECT_SECONDS = 10
 _FILES = ("ssl-ca", "ssl-cert", "ssl-key", "socket")
@@ -95,6 +95,19 @@ def connect(name: str, arguments: dict[str, Any]) -> DriverConnection:
     return opened
 
 
+def set_zone(connection: DriverConnection, name: str, zone: str | None) -> None:
+    """A fixed offset would not do for a zone: it is wrong across a change of the clocks."""
+    try:
+        connection.query(f"SET time_zone = {connection.escape(zone or '+00:00')}")
+    except pymysql.Error as error:
+        if error.args[0] != ER.UNKNOWN_TIME_ZONE:
+            raise RunFailed(f"Could not connect to {name!r}: {error.args[-1]}") from None
+        raise RunFailed(
+            f"The server of {name!r} does not know the job's time zone, {zone}. Load its zone"
+            " tables: mysql_tzinfo_to_sql /usr/share/zoneinfo | mysql -u root mysql"
+        ) from None
+
+
 class Link:
     """A connection that holds one row at a time in memory, and converts no value."""
 
@@ -126,6 +139,9 @@ class Link:
     @property
     def affected_rows(self) -> int:
         return int(self._connection._result.affected_rows or 0)
+
+    def set_zone(self, zone: str | None) -> None:
+        set_zone(self._connection, self._name, zone)
 
     def note_server(self) -> None:
         self.send(_WHICH_SERVER)

@@ -9,6 +9,7 @@ import pymysql
 
 from .....events.sql import Quoting, SqlStatement, scan
 from .....events.times import parse_time
+from .....events.zones import UNZONED, reading_at
 from ...execution import RunFailed, StopSignal
 from ..base import LEFT_OPEN, Database, Row, RowStream
 from ..copying import CopySource
@@ -36,7 +37,6 @@ _MODES_TURNED_OFF = {
     *("ANSI", "DB2", "MAXDB", "MSSQL", "ORACLE", "POSTGRESQL"),
 }
 _SETTINGS = (
-    "time_zone = '+00:00'",
     # Whatever the server's default, no result is cut short.
     f"sql_select_limit = {2**64 - 1}",
     # The server waits this long for a slow destination to take more rows.
@@ -55,9 +55,10 @@ class MySqlDatabase(Database):
     has_zoned_constants = False
     quoting = Quoting(_TOKEN, string_quotes="'\"", backslash_escapes=True)
 
-    def __init__(self, link: Link, stop: StopSignal) -> None:
+    def __init__(self, link: Link, stop: StopSignal, zone: str | None) -> None:
         super().__init__(stop)
-        self.link = link
+        self.link, self.zone = link, zone
+        link.set_zone(zone)
         with self.guarded():
             link.note_server()
         modes = set(self.value("SELECT @@sql_mode").split(",")) - _MODES_TURNED_OFF
@@ -98,14 +99,19 @@ class MySqlDatabase(Database):
         """Text is checked here, because the server would take what it cannot read for zero."""
         if column.family == "time":
             try:
-                return f"TIMESTAMP '{parse_time(text).replace(tzinfo=None)}'"
+                at = parse_time(text, UNZONED)
             except ValueError as error:
                 raise RunFailed(f"{column.name} is {column.type}, and {error}") from None
+            reading = at if at.tzinfo is UNZONED else reading_at(at, self.zone)
+            return f"TIMESTAMP '{reading.replace(tzinfo=None)}'"
         if column.family not in ("number", "float"):
             return self.literal(text)
         digits = {"true": "1", "false": "0"}.get(text, text)
         number = super().constant(digits, column._replace(family="number"))
         return number if column.family == "number" else super().constant(digits, column)
+
+    def runs_backwards(self, column: Column) -> bool:
+        return column.type == "timestamp" and self.zone is not None
 
     def is_nan(self, column: Column) -> str:
         return "FALSE"
@@ -197,7 +203,7 @@ class MySqlDatabase(Database):
         return [self.column(field.name, *type_of(field)[:2]) for field in self.link.fields]
 
     def _converted_rows(self) -> Iterator[Row]:
-        readers = [type_of(field).read for field in self.link.fields]
+        readers = [type_of(field, self.zone).read for field in self.link.fields]
         for row in self.link.rows():
             values = zip(readers, row, strict=True)
             yield tuple([None if data is None else read(data) for read, data in values])

@@ -1,12 +1,14 @@
 """MySQL's types, and reading their values exactly."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime, time
+from datetime import datetime, time, tzinfo
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple
 
 from pymysql.constants import FIELD_TYPE, FLAG
 
+from .....events.zones import rules_of
 from .. import times
 from ..names import Family
 
@@ -20,9 +22,12 @@ class MySqlType(NamedTuple):
     read: Callable[[bytes], Any] = bytes.decode
 
 
-def _read_timestamp(data: bytes) -> datetime | str:
+def _read_timestamp(zone: tzinfo, data: bytes) -> datetime | str:
+    """The server sends no offset, so a time that the clocks show twice stays text."""
     value = times.read_timestamp(data.decode())
-    return value.replace(tzinfo=UTC) if isinstance(value, datetime) else value
+    if isinstance(value, str) or zone.utcoffset(value) != zone.utcoffset(value.replace(fold=1)):
+        return data.decode()
+    return value.replace(tzinfo=zone)
 
 
 def _read_time(data: bytes) -> time | str:
@@ -50,7 +55,6 @@ _PLAIN = {
     FIELD_TYPE.DATETIME: MySqlType(
         "datetime", "time", lambda data: times.read_timestamp(data.decode())
     ),
-    FIELD_TYPE.TIMESTAMP: MySqlType("timestamp", "time", _read_timestamp),
     FIELD_TYPE.TIME: MySqlType("time", "other", _read_time),
     FIELD_TYPE.JSON: MySqlType("json", "json"),
     FIELD_TYPE.GEOMETRY: MySqlType("geometry", "other", bytes),
@@ -58,11 +62,13 @@ _PLAIN = {
 }
 
 
-def type_of(field: Any) -> MySqlType:
-    """`field` is the server's description of a result's column."""
+def type_of(field: Any, zone: str | None = None) -> MySqlType:
+    """`field` is the server's description of a result's column, and `zone` is the session's."""
     code, is_unsigned = field.type_code, bool(field.flags & FLAG.UNSIGNED)
     if code in _PLAIN:
         return _PLAIN[code]
+    if code == FIELD_TYPE.TIMESTAMP:
+        return MySqlType("timestamp", "time", partial(_read_timestamp, rules_of(zone)))
     # TINYINT(1), which is also what BOOLEAN makes, is a number: it can hold 2.
     if code in _INTEGERS:
         return MySqlType(_INTEGERS[code] + " unsigned" * is_unsigned, "number", int)
