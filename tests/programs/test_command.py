@@ -130,11 +130,12 @@ def test_a_workers_crash_ends_its_programs(tmp_path):
     code = f"""if True:
         from support.warehouse import *
         execute(execution(Settings(**{shell(STUBBORN)!r}), {JOB!r}))"""
-    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": str(tmp_path)}
     with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, env=env) as worker:
         pids = pids_when_ready(tmp_path)
+        (scratch,) = tmp_path.glob("ontick-command-*")
         worker.kill()
-    assert wait_until(lambda: all(map(gone, pids)))
+    assert wait_until(lambda: all(map(gone, pids)) and not scratch.exists())
 
 
 def test_a_program_takes_its_turn_on_a_duckdb_file(prepare, tmp_path, monkeypatch):

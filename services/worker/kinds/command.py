@@ -36,7 +36,7 @@ def execute(execution: Execution[CommandJob]) -> Outcome:
         inputs, output = Path(folder, "inputs.json"), Path(folder, "output.json")
         inputs.write_bytes(json.encode(execution.assignment.inputs or {}))
         env |= {"ONTICK_INPUTS_FILE": str(inputs), "ONTICK_OUTPUT_FILE": str(output)}
-        if status := run_program(execution, argv, cwd, env):
+        if status := run_program(execution, argv, cwd, env, folder):
             raise RunFailed(describe_failure(execution, f"The command {name!r}", status))
         return Outcome(output=_read_output(output))
 

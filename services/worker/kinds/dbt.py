@@ -39,7 +39,7 @@ def execute(execution: Execution[DbtJob]) -> Outcome:
         argv += _options(execution, project, folder, target)
         # On SIGINT, and not on SIGTERM, dbt cancels its queries in the warehouse before it exits.
         status = run_program(
-            execution, argv, folder, environment(execution, project), signal.SIGINT
+            execution, argv, folder, environment(execution, project), target, signal.SIGINT
         )
         report = dbt_results.read(Path(target), execution.secrets)
     if status:

@@ -33,12 +33,16 @@ def run_program(
     argv: Sequence[str],
     cwd: Path,
     env: dict[str, str],
+    scratch: str,
     stop_signal: signal.Signals = signal.SIGTERM,
 ) -> int:
-    """The exit status, which is minus the signal if one ended the program. Raises Stopped."""
+    """The exit status, which is minus the signal if one ended the program. Raises Stopped.
+
+    `scratch` is the run's temporary folder, which the supervisor removes if the worker crashes.
+    """
     if not cwd.is_dir():
         raise RunFailed(f"Cannot start the program: there is no folder {cwd}")
-    request = {"argv": argv, "cwd": str(cwd), "env": env}
+    request = {"argv": argv, "cwd": str(cwd), "env": env, "scratch": scratch}
     stopping = {"stop_signal": stop_signal, "grace_seconds": GRACE_SECONDS}
     with _turn_on_database(execution):
         execution.stop.check()

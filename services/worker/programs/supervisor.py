@@ -1,7 +1,7 @@
 """The small process that stands between a worker and one program.
 
-A worker that crashes cannot clean up after itself. This process sees its socket close, and kills
-the program. It imports little, because one is started for every run.
+A worker that crashes cannot clean up after itself. This process sees its socket close, kills the
+program and removes the run's temporary folder. It imports little, because every run starts one.
 
 The worker sends a line of JSON that describes the program, and later any byte to stop it. The
 answers are lines too: `started PID`, and then `exited STATUS`; or only `failed REASON`.
@@ -10,6 +10,7 @@ answers are lines too: `started PID`, and then `exited STATUS`; or only `failed 
 import json
 import os
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -29,6 +30,13 @@ _KILL_WAIT_SECONDS = 5
 def main(worker: socket.socket) -> None:
     with worker.makefile("rb") as lines:
         request = json.loads(lines.readline())
+    try:
+        _supervise(request, worker)
+    except ConnectionError:
+        shutil.rmtree(request["scratch"], ignore_errors=True)
+
+
+def _supervise(request: dict[str, Any], worker: socket.socket) -> None:
     adopt_orphans()
     woken, waker = socket.socketpair()
     waker.setblocking(False)
