@@ -41,7 +41,7 @@ def policy_of(job: kinds.Job, agent: str, *, legacy: bool = False) -> Policy:
         run_date=job.run_date and placed(job.run_date, job.timezone),
         run_date_end=job.run_date_end and placed(job.run_date_end, job.timezone),
         run_on_create=job.kind == "quality" if job.run_on_create is None else job.run_on_create,
-        calendar=job.calendar_for(job.cron, getattr(job, "full_cron", ""), legacy=legacy),
+        calendar=job.calendar_for(job.cron, vars(job).get("full_cron", ""), legacy=legacy),
         **_of_kind(job),
     )
 
