@@ -25,6 +25,7 @@ from .state import Facts, Org
 
 # This long without a tick is an outage. For as long after one, no worker is counted as lost.
 OUTAGE = timedelta(seconds=30)
+SMALLEST_SHARE_OF_A_ROUND = 64
 
 
 class Partition:
@@ -123,13 +124,20 @@ class Partition:
             try:
                 self._quarantine(ctx)
                 if not ctx.org.facts.quarantined:
-                    settle.settle_round(ctx, self._round_size)
+                    settle.settle_round(ctx, self._next_round_size())
             except Fault:
                 raise
             except Exception as error:
                 raise Fault(error, org_id) from error
             out.budget -= len(ctx.events) + 1
             self._finish(ctx)
+
+    def _next_round_size(self) -> float:
+        """Busy orgs share a round. Each then has its next turn soon, and makes few runs at once
+        that would only wait for a slot.
+        """
+        share = self._round_size / (len(self._unsettled) + 1)
+        return min(self._round_size, max(share, SMALLEST_SHARE_OF_A_ROUND))
 
     def _decide(self, item: Request | AnyWorkerMessage, out: Output) -> None:
         try:
