@@ -29,8 +29,9 @@ def next_run_text(
     return zoned_text(upcoming, timezone) if upcoming else "Ended — no more runs"
 
 
-def zoned_text(at: datetime, timezone: str) -> str:
+def zoned_text(at: datetime, timezone: str, *, with_year: bool = False) -> str:
     """A UTC time in the org's zone, with UTC beside it."""
     local = at.astimezone(ZoneInfo(timezone))
-    text = f"{local:%a} {local.day} {local:%b, %H:%M %Z}"
+    year = f" {local.year}" if with_year else ""
+    text = f"{local:%a} {local.day} {local:%b}{year}, {local:%H:%M %Z}"
     return text if local.tzname() == "UTC" else f"{text} ({at:%H:%M} UTC)"

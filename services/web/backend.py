@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
-_SQL = statements("../services/web/reads.sql")
+_SQL = statements("../services/web/reads.sql") | statements("../services/web/forms.sql")
 _DATABASE_SECONDS = 10
 # The server answers, but for now it cannot serve us: it is full or refuses our login, or the
 # database or a schema has been dropped or is being migrated.
@@ -75,7 +75,7 @@ class Backend:
             raise Problem("unavailable", "PostgreSQL is not answering; jobs still run") from None
 
     async def rows(self, name: str, *args: object) -> list[reads.Row]:
-        """Runs a statement of reads.sql."""
+        """Runs a statement of reads.sql or forms.sql."""
         return await self.ask(reads.fetch, _SQL[name], *args)
 
     async def row(self, name: str, *args: object) -> reads.Row | None:

@@ -46,6 +46,9 @@ class Gate:
                 headers = MutableHeaders(scope=message)
                 for name, value in _HEADERS.items():
                     headers.setdefault(name, value)
+                if location := headers.get("location"):
+                    # Behind a proxy, the scheme and host that this server sees are not the user's.
+                    headers["location"] = location.removeprefix(str(request.base_url)[:-1])
                 _record(scope, message["status"], time.monotonic() - began)
             await send(message)
 

@@ -59,17 +59,6 @@ WHERE org = $1 AND job_id = $2 AND ordinal = ANY (ARRAY(
 ))
 ORDER BY run_date
 
--- name: query_choices
-SELECT query_id, default_agent FROM ontick.saved_queries WHERE org = $1 ORDER BY query_id
-
--- name: usable_agents
-SELECT agent_id, kind, state FROM ontick.agents
-WHERE org = $1 AND (users IS NULL OR $2 = ANY (users))
-UNION ALL
--- The org's first command makes this one.
-SELECT 'default', 'regular', 'offline' WHERE NOT EXISTS (SELECT FROM ontick.orgs WHERE org = $1)
-ORDER BY agent_id
-
 -- name: uptime_totals
 SELECT agent_id,
     sum(greatest(0, date_part('epoch', until - greatest(started_at, now() - interval '24 hours'))))

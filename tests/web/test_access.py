@@ -83,7 +83,7 @@ async def test_each_role_on_every_route(person, role):
     allowed = role != "viewer"
     for method, path in API:
         response = await call(caller.http, method, path.format(**names), caller.bearer)
-        assert response.status_code == (200 if method == "GET" or allowed else 403), path
+        assert response.status_code == (200 if allowed or "/commands" not in path else 403), path
     for method, path in sorted(CONSOLE, key=lambda route: route[1] == "/sign-out"):
         if method == "GET":
             expected = 303 if path == "/" else 200 if allowed or path not in EDITORS_PAGES else 403
@@ -110,7 +110,7 @@ async def test_another_orgs_token_sees_nothing(person):
         ]
         if "{org}" in path:
             assert (real.status_code, real.text) == (403, absent.text), path
-        if path.count("{") > 1 or method == "POST":
+        if path.count("{") > 1 or path.endswith("/commands"):
             assert own.status_code == 404, path
         elif not path.endswith("run-statuses"):
             assert own.status_code == 200, path

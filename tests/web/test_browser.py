@@ -13,7 +13,7 @@ async def test_creating_a_schedule_and_meeting_a_cron_error(site, person, page):
     assert ana.secret not in page.url
     await page.get_by_role("link", name="New job").click()
     await page.locator("#id").fill("nightly")
-    await press(page, "Model")
+    await page.get_by_role("link", name="Model").click()
     await expect(page.get_by_role("switch", name="Published")).not_to_be_checked()
     await expect(page.locator("#id")).to_have_value("nightly")
     await page.locator("#sql").fill("select 1\nas one")
@@ -25,8 +25,9 @@ async def test_creating_a_schedule_and_meeting_a_cron_error(site, person, page):
     await expect(page.locator("#sql")).to_have_value("select 1\nas one")
 
     await page.locator("#cron").fill("0 2 29 2 *")
-    await expect(page.locator("#cron-note")).to_contain_text("29 Feb, 02:00 UTC")
+    await expect(page.locator("#cron-note")).to_contain_text("Feb at 02:00 UTC.\nIt is a draft")
     await page.get_by_role("switch", name="Published").check()
+    await expect(page.locator("#cron-note")).to_contain_text(re.compile(r"(29 Feb 2\d{3}[^F]*){3}"))
     await page.locator("#cron").press("Enter")
     await toasted(page, "Saved nightly.")
     await expect(page.locator("#overview")).to_contain_text("29 Feb, 02:00 UTC")
@@ -161,9 +162,11 @@ async def test_the_agent_comes_from_the_saved_query_and_only_usable_ones_are_off
     await expect(page.locator("#agent option:not([value=''])")).to_have_text(
         ["burst — elastic, stopped", "default — offline"]
     )
-    for query, agent in (("", "default"), ("sales", "burst")):
-        await page.locator("#query").select_option(query)
-        await expect(page.locator("#agent")).to_have_value(agent)
+    await page.locator("#query").select_option("")
+    await expect(page.locator("#agent")).to_have_value("burst")
+    await page.locator("#agent").select_option("default")
+    await page.locator("#query").select_option("sales")
+    await expect(page.locator("#agent")).to_have_value("burst")
     await page.locator("#agent").select_option("default")
     await page.locator("#id").fill("daily")
     await press(page, "Create job")

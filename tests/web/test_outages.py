@@ -25,7 +25,9 @@ async def ride_out(site, ana, kafka, postgres):
         return response.status_code == 503 and words in response.text
 
     # With no scheduler, Kafka keeps the command, and its id is the way to learn its result.
-    unanswered = await ana.send(task("a"))
+    form = ana.post("/new-query", id="early", sql="select 1")
+    unanswered, page = await asyncio.gather(ana.send(task("a")), form)
+    assert says(page, "Sent, but not confirmed.") and "Not saved" not in page.text
     assert says(unanswered, "no scheduler answered")
     site.stack.serve("scheduler", "projector")
 
@@ -35,6 +37,7 @@ async def ride_out(site, ana, kafka, postgres):
 
     await until(answered)
     assert len((await ana.read("job-changes"))["items"]) == 1
+    assert (await ana.post("/new-query", id="early", sql="select 1")).status_code == 303
 
     postgres.stop()
     for response in (await ana.get("jobs"), await ana.get("/jobs"), await ana.send(task("b"))):

@@ -12,12 +12,24 @@ from ....events.schemas import InputSchemas
 from ....projections.run_logs import LogPage
 from ....projections.why import Explanation
 from ...simulator.forecast import Forecast
+from ..job_preview import JobPreview
 from ..listings import Page
 from ..problems import Refusal
 from ..tokens import Token
 from .answers import REFERENCE, content
 
-_ANSWERS = (Result, RunStatus, Explanation, Forecast, CronPreview, LogPage, Page, Refusal, Token)
+_ANSWERS = (
+    Result,
+    RunStatus,
+    Explanation,
+    Forecast,
+    CronPreview,
+    JobPreview,
+    LogPage,
+    Page,
+    Refusal,
+    Token,
+)
 
 
 def describe(document: dict[str, Any]) -> None:

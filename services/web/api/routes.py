@@ -19,6 +19,7 @@ from ....projections.why import Explanation, explain
 from ...simulator.forecast import MAX_HOURS, Forecast
 from .. import commands
 from ..backend import Caller, Served, found
+from ..job_preview import JobPreview, preview_job
 from ..limits import read_body
 from ..listings import Page, public
 from ..problems import STATUS_OF, Problem
@@ -51,15 +52,29 @@ async def me(token: Caller) -> Json:
 )
 async def command(backend: Served, token: Caller, request: Request) -> Json:
     """The token sets `org` and `actor`. A rejection is a result too, with a status of 4xx."""
+    result = await commands.send(backend, token, await _json_object(request))
+    return Json(result, STATUS_OF[result.code] if result.code else 200)
+
+
+@_in_org.post(
+    "/job-preview",
+    summary="What saving a job would lead to",
+    responses=answers(JobPreview),
+    openapi_extra={"requestBody": {"required": True, "content": {"application/json": {}}}},
+)
+async def job_preview(backend: Served, token: Caller, request: Request) -> Json:
+    """The body is a job's definition, which may be unfinished. Nothing is saved."""
+    return Json(await preview_job(backend, token.org, await _json_object(request)))
+
+
+async def _json_object(request: Request) -> dict[str, Any]:
     data = await read_body(request, MAX_BYTES_WITH_STEPS)
     try:
-        body = msgspec.json.decode(data.removeprefix(BOM_UTF8), type=dict[str, Any])
+        return msgspec.json.decode(data.removeprefix(BOM_UTF8), type=dict[str, Any])
     except RecursionError:
         raise Problem("too_large", f"JSON is limited to {MAX_DEPTH} levels deep") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Problem("invalid", f"the body must be one JSON object in UTF-8: {error}") from None
-    result = await commands.send(backend, token, body)
-    return Json(result, STATUS_OF[result.code] if result.code else 200)
 
 
 @_in_org.get("", summary="The org's settings")

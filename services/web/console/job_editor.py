@@ -5,39 +5,26 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from ....events.schedule_words import preview
 from ....projections import reads
 from .. import commands
 from ..api.answers import Json
 from ..backend import Backend, Caller, Served, backend_of, found
+from ..job_preview import CRONS, JobPreview, preview_job
 from ..problems import Problem
 from ..tokens import Token
-from . import job_form
-from .job_fields import FOLDED, KINDS
+from .controls import Control
+from .edits import Edit, Mistakes, edited, texts_of
+from .job_fields import FOLDED, KINDS, controls_of
+from .job_notes import FieldNote, no_such_jobs, notes_of
 from .posting import Form
 from .rendering import redirect, render
-from .saving import Mistakes, put
+from .saving import Unsaved, put, stale_views
 from .wording import id_of, segment
 
 router = APIRouter()
 
-
-@router.get("/cron")
-async def cron(backend: Served, token: Caller, cron: str = "") -> Response:
-    return Json(_verdict(cron, await _timezone(backend, token)))
-
-
-def _verdict(cron: str, timezone: str) -> dict[str, object]:
-    seen = preview(cron, timezone, 1)
-    if seen.next:
-        return {"valid": True, "text": f"{seen.words}. Next run: {seen.next_text[0]}"}
-    blank = "Blank: no schedule. Write five fields, in UTC, such as 0 2 * * *"
-    return {"valid": seen.valid, "text": f"Invalid: {seen.error}" if seen.error else blank}
-
-
-async def _timezone(backend: Backend, token: Token) -> str:
-    org = await backend.ask(reads.org, token.org)
-    return str(org["timezone"]) if org else "UTC"
+_NEW = {"active": True}
+_REMOVED = "This job was removed while you were editing it. Create it again, or discard this."
 
 
 @router.get("/new-job")
@@ -46,40 +33,39 @@ async def new_job(
 ) -> Response:
     commands.require(token, "editor", "creating a job")
     agent = await _default_agent(backend, token, query)
-    texts = job_form.texts_of(_known(kind), {"query": query, "active": True, "agent": agent})
-    return await _job_form(request, kind, None, texts | {"seen": _seen_when_new(kind)})
+    shown = _NEW | {"kind": kind, "query": query, "agent": agent}
+    preview = await preview_job(backend, token.org, shown)
+    return await _job_form(request, kind, None, texts_of(_controls(kind), shown), preview)
 
 
 @router.post("/new-job")
 async def create_job(request: Request, backend: Served, token: Caller, form: Form) -> Response:
     commands.require(token, "editor", "creating a job")
-    kind = _known(form.get("switch") or form.get("kind", ""))
-    if "switch" in form:
-        typed = job_form.carried(_known(form.get("kind", "")), kind, form)
-        return await _job_form(request, kind, None, typed | {"seen": _seen_when_new(kind)})
-    definition, mistakes = job_form.edited(kind, {}, form)
-    if await backend.ask(reads.job, token.org, definition.get("id", "")):
-        mistakes["id"] = "a job already has this id"
-    return await _save_job(request, None, definition, form, mistakes)
-
-
-def _seen_when_new(kind: str) -> str:
-    return job_form.fingerprint(job_form.texts_of(kind, {"active": True}))
-
-
-def _known(kind: str) -> str:
-    if kind not in KINDS:
-        raise Problem("invalid", f"kind: must be one of {', '.join(KINDS)}")
-    return kind
+    kind = form.get("kind", "")
+    edit = edited(_controls(kind), _NEW | {"kind": kind}, form | {"seen": ""})
+    definition = edit.definition
+    if "active" not in edit.changed:
+        del definition["active"]
+    if definition.get("agent") == await _default_agent(backend, token, definition.get("query")):
+        del definition["agent"]
+    taken = await backend.ask(reads.job, token.org, definition.get("id", ""))
+    if taken and "preview" not in form:
+        # The same form may be sent twice, as when the first answer never came.
+        if taken["definition"] == definition:
+            return _saved(definition["id"])
+        edit.mistakes["id"] = "a job already has this id"
+    return await _save_job(request, None, edit)
 
 
 @router.get("/jobs/{name}/edit")
 async def edit_job(request: Request, backend: Served, token: Caller, name: str) -> Response:
     commands.require(token, "editor", "editing a job")
     job = found(await backend.ask(reads.job, token.org, id_of(name)), "job", name)
-    state = {field: job[field] for field in ("active", "published", "agent")}
-    texts = job_form.texts_of(job["kind"], job["definition"] | state)
-    return await _job_form(request, job["kind"], job, texts | {"seen": job_form.fingerprint(texts)})
+    shown = _as_it_stands(job)
+    preview = await preview_job(backend, token.org, shown, legacy=_never_fires(job))
+    return await _job_form(
+        request, job["kind"], job, texts_of(_controls(job["kind"]), shown), preview
+    )
 
 
 @router.post("/jobs/{name}/edit")
@@ -87,30 +73,40 @@ async def update_job(
     request: Request, backend: Served, token: Caller, name: str, form: Form
 ) -> Response:
     commands.require(token, "editor", "editing a job")
-    job = found(await backend.ask(reads.job, token.org, id_of(name)), "job", name)
-    # A definition that says `active: true` must not resume a job that has been paused since.
-    state = {field: job[field] for field in ("active", "published") if field in job["definition"]}
-    current = job["definition"] | state | {"agent": job["agent"]}
-    definition, mistakes = job_form.edited(job["kind"], current, form)
-    return await _save_job(request, job, definition | {"id": job["job_id"]}, form, mistakes)
-
-
-async def _save_job(
-    request: Request,
-    job: reads.Row | None,
-    definition: dict[str, Any],
-    form: Mapping[str, str],
-    mistakes: Mistakes,
-) -> Response:
-    backend, token = backend_of(request), request.state.token
-    # The default agent is left out of the definition, unless the definition already named one.
+    job, kind = await backend.ask(reads.job, token.org, id_of(name)), form.get("kind", "")
+    if kind in KINDS and (job is None or (job["kind"] != kind and "seen" in form)):
+        return await _job_form(
+            request, kind, None, form, JobPreview(), Unsaved({"": _REMOVED}, 404)
+        )
+    job = found(job, "job", name)
+    edit = edited(_controls(job["kind"]), _as_it_stands(job), form | {"id": job["job_id"]})
+    definition, saved = edit.definition, job["definition"]
+    for field in {"active", "published"} - edit.changed - saved.keys():
+        definition.pop(field, None)
+    # Left out, the agent is the saved query's default of today, which may not be the one shown.
     usual = await _default_agent(backend, token, definition.get("query"))
-    if definition.get("agent") == usual and not (job and "agent" in job["definition"]):
+    if not saved.get("agent") and definition.get("agent") == usual:
         del definition["agent"]
-    status, mistakes = await put(backend, token, "job", definition, mistakes)
-    if not mistakes:
-        return redirect(f"/jobs/{segment(definition['id'])}", f"Saved {definition['id']}.")
-    return await _job_form(request, definition["kind"], job, form, mistakes, status)
+    edit.mistakes.update(await stale_views(backend, token))
+    if not (edit.changed or edit.mistakes or "preview" in form):
+        return _saved(job["job_id"], "Nothing was changed in {}.")
+    return await _save_job(request, job, edit)
+
+
+def _controls(kind: str) -> tuple[Control, ...]:
+    if kind not in KINDS:
+        raise Problem("invalid", f"kind: must be one of {', '.join(KINDS)}")
+    return controls_of(kind)
+
+
+def _as_it_stands(job: reads.Row) -> dict[str, Any]:
+    """A definition that says `active: true` must not resume a job that has been paused since."""
+    state = {name: job[name] for name in ("active", "published", "agent") if job[name] is not None}
+    return {**job["definition"], **state}
+
+
+def _never_fires(job: reads.Row) -> bool:
+    return "Invalid schedule" in (job.get("schedule_text"), job.get("full_schedule_text"))
 
 
 async def _default_agent(backend: Backend, token: Token, query_id: str | None) -> str:
@@ -118,32 +114,65 @@ async def _default_agent(backend: Backend, token: Token, query_id: str | None) -
     return str((query or {}).get("default_agent") or "default")
 
 
+async def _save_job(request: Request, job: reads.Row | None, edit: Edit) -> Response:
+    backend, token, definition = backend_of(request), request.state.token, edit.definition
+    # Without `legacy`, an expression such as `0 0 L * *` that was kept silent would begin to fire.
+    legacy = job is not None and _never_fires(job) and edit.changed.isdisjoint(CRONS)
+    previewed = definition if job else definition | {"id": ""}
+    preview = await preview_job(backend, token.org, previewed, legacy=legacy)
+    if "preview" in edit.texts:
+        return Json(notes_of(preview))
+    warnings, texts = _unknown_job_warnings(preview, edit)
+    command = {"type": "job.put", "job": definition, "legacy": legacy}
+    if unsaved := await put(backend, token, command, warnings | edit.mistakes):
+        return await _job_form(request, definition["kind"], job, texts, preview, unsaved)
+    return _saved(definition["id"])
+
+
+def _unknown_job_warnings(preview: JobPreview, edit: Edit) -> tuple[Mistakes, dict[str, str]]:
+    """A job may name one that is still to come, so a second save goes through."""
+    unknown = {name: ids for name, ids in preview.unknown_jobs.items() if name in edit.changed}
+    warned = set(edit.texts.get("warned", "").split())
+    warnings = {
+        name: f"there is {no_such_jobs(ids)}. Correct this, or save again to keep it"
+        for name, ids in unknown.items()
+        if not warned.issuperset(ids)
+    }
+    return warnings, edit.texts | {"warned": " ".join(x for ids in unknown.values() for x in ids)}
+
+
+def _saved(job_id: str, toast: str = "Saved {}.") -> Response:
+    return redirect(f"/jobs/{segment(job_id)}", toast.format(job_id))
+
+
 async def _job_form(
     request: Request,
     kind: str,
     job: reads.Row | None,
     texts: Mapping[str, str],
-    mistakes: Mistakes | None = None,
-    status: int = 200,
+    preview: JobPreview,
+    unsaved: Unsaved | None = None,
 ) -> Response:
-    backend, token = backend_of(request), request.state.token
-    timezone = await _timezone(backend, token)
-    sections: dict[str, list[job_form.Control]] = {}
-    for control in job_form.controls(kind):
-        sections.setdefault(control.section, []).append(control)
+    backend, token, notes = backend_of(request), request.state.token, notes_of(preview)
+    if job and not job["definition"].get("agent"):
+        usual = await _default_agent(backend, token, job["definition"].get("query"))
+        if usual != job["agent"]:
+            notes["agent"] = FieldNote(
+                f"Its saved query's default is now {usual}. Unless you choose that, "
+                f"saving a change writes {job['agent']} into the job, so that it stays there."
+            )
     return await render(
         request,
         "job_form",
-        status,
+        unsaved.status if unsaved else 200,
         kind=kind,
         kinds=KINDS,
         job=job,
-        sections=sections,
-        labels={control.name: control.input.label for control in job_form.controls(kind)},
+        controls=controls_of(kind),
         folded=FOLDED,
         texts=texts,
-        mistakes=mistakes or {},
-        verdicts={name: _verdict(texts.get(name, ""), timezone) for name in ("cron", "full_cron")},
-        agents=await backend.rows("usable_agents", token.org, token.user),
+        unsaved=unsaved,
+        notes=notes,
+        agents=await backend.rows("agent_choices", token.org, token.user),
         queries=await backend.rows("query_choices", token.org),
     )

@@ -149,6 +149,7 @@ _OF_KIND: dict[str, dict[str, dict[str, Input]]] = {
             "pattern": Input("Pattern", "Such as orders_*.csv, or orders_${rd}.csv."),
             "format": Input("Format", "By default, by the ending of each file's name."),
             "delimiter": Input("Delimiter", "One character, or “tab”.", "character"),
+            "quotes": Input("Quoted values", "With no, a double quote is an ordinary character."),
             "encoding": Input("Encoding", "Such as utf-16 or cp1252."),
             "skip": Input("Lines to skip"),
             "decimal": Input("Decimal mark"),

@@ -1,36 +1,50 @@
 """Sends a form's definition, and finds the field that each mistake belongs to."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from ....events.intake import validate
 from .. import commands
 from ..backend import Backend
 from ..problems import STATUS_OF, Problem
 from ..tokens import Token
+from .edits import Mistakes
 
-# What is wrong, by field. Under "" is what belongs to no field of the form.
-Mistakes = dict[str, str]
+
+class Unsaved(NamedTuple):
+    """Why a form is shown again, with what was typed."""
+
+    mistakes: Mistakes
+    status: int = 422
+    title: str = "Not saved."
 
 
 async def put(
-    backend: Backend, token: Token, what: str, definition: dict[str, Any], mistakes: Mistakes
-) -> tuple[int, Mistakes]:
-    """Sends the definition if its form is right. A failure keeps what was typed on the page."""
-    command = {"type": f"{what}.put", what: definition}
+    backend: Backend, token: Token, command: dict[str, Any], mistakes: Mistakes
+) -> Unsaved | None:
+    """Sends the command if its form is right, and there are no other `mistakes`."""
     if isinstance(checked := validate(command), list):
-        return 422, {
-            _field(each.field): _reason(each.field, each.message) for each in checked
-        } | mistakes
+        mistakes = {_field(x.field): _reason(x.field, x.message) for x in checked} | mistakes
     if mistakes:
-        return 422, mistakes
+        return Unsaved(mistakes)
     try:
         result = await commands.send(backend, token, command)
     except Problem as problem:
-        return problem.status, {"": str(problem)}
+        if problem.refusal.command_id:
+            return Unsaved({"": f"{problem}."}, problem.status, "Sent, but not confirmed.")
+        return Unsaved({"": str(problem)}, problem.status)
     if result.code is None:
-        return 200, {}
+        return None
     path = result.field or ""
-    return STATUS_OF[result.code], {_field(path): _reason(path, result.message or "")}
+    return Unsaved({_field(path): _reason(path, result.message or "")}, STATUS_OF[result.code])
+
+
+async def stale_views(backend: Backend, token: Token) -> Mistakes:
+    """An edit is written over what the views show, so it must wait while they stand still."""
+    (frame,) = await backend.rows("frame", token.org, token.user)
+    reason = (
+        "The projector is not running, so this could undo a newer change. Save once it is back."
+    )
+    return {"": reason} if frame["unprojected"] else {}
 
 
 def _field(path: str) -> str:

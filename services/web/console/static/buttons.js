@@ -4,7 +4,7 @@ import { load, showResult } from "./live.js";
 
 function expire(toast) {
   const later = (ms) => setTimeout(() => (isInUse() ? later(2000) : toast.remove()), ms);
-  const isInUse = () => toast.matches(":hover, :focus-within");
+  const isInUse = () => toast.matches(":has(a:hover, a:focus)");
   toast.addEventListener("click", (event) => event.target === toast && toast.remove());
   later(toast.classList.contains("bad") ? 15_000 : 6000);
 }
