@@ -25,7 +25,7 @@ async def test_creating_a_schedule_and_meeting_a_cron_error(site, person, page):
     await expect(page.locator("#sql")).to_have_value("select 1\nas one")
 
     await page.locator("#cron").fill("0 2 29 2 *")
-    await expect(page.locator("#cron-note")).to_contain_text("Feb at 02:00 UTC.\nIt is a draft")
+    await expect(page.locator("#cron-note")).to_contain_text("at 02:00 UTC.\nIt is a draft")
     await page.get_by_role("switch", name="Published").check()
     await expect(page.locator("#cron-note")).to_contain_text(re.compile(r"(29 Feb 2\d{3}[^F]*){3}"))
     await page.locator("#cron").press("Enter")

@@ -72,6 +72,7 @@ async def test_a_save_changes_nothing_else(person, page):
     await fill(page, name="C")
     await press(page, "Save")
     await toasted(page, "Saved c.")
+    assert (await ana.read("jobs/c"))["next_run_at"] is None
 
 
 async def test_two_people_edit_one_saved_query(person, page):

@@ -106,7 +106,7 @@ def _as_it_stands(job: reads.Row) -> dict[str, Any]:
 
 
 def _never_fires(job: reads.Row) -> bool:
-    return "Invalid schedule" in (job.get("schedule_text"), job.get("full_schedule_text"))
+    return "Invalid schedule" in (job["schedule_text"], job["full_schedule_text"])
 
 
 async def _default_agent(backend: Backend, token: Token, query_id: str | None) -> str:

@@ -1,6 +1,7 @@
 // One gesture is one action. For as long as a double click can last, no button takes a second press
 // from a pointer that has not moved, or from a key pressed again. Nor does a button that has only
 // just arrived under the pointer. This outlasts a change of page, and no button need ask for it.
+// A button that sends nothing, such as a zoom, may be pressed as fast as anyone likes.
 
 {
   const SETTLE_MS = 600;
@@ -44,7 +45,7 @@
   // A second click that falls through a button must not take the focus from it, or select text.
   on("mousedown", (event) => settling && event.preventDefault());
   on("click", (event) => {
-    if (settling && event.target.closest("button")) {
+    if (settling && event.target.closest("form button, [popovertarget]")) {
       event.preventDefault();
       event.stopImmediatePropagation();
     } else if (event.target.closest("button, a")) {
