@@ -27,7 +27,9 @@ async def test_creating_a_schedule_and_meeting_a_cron_error(site, person, page):
     await page.locator("#cron").fill("0 2 29 2 *")
     await expect(page.locator("#cron-note")).to_contain_text("at 02:00 UTC.\nIt is a draft")
     await page.get_by_role("switch", name="Published").check()
-    await expect(page.locator("#cron-note")).to_contain_text(re.compile(r"(29 Feb 2\d{3}[^F]*){3}"))
+    await expect(page.locator("#cron-note")).to_contain_text(
+        re.compile(r"(.*29 Feb 2\d{3}.*\n?){3}")
+    )
     await page.locator("#cron").press("Enter")
     await toasted(page, "Saved nightly.")
     await expect(page.locator("#overview")).to_contain_text("29 Feb, 02:00 UTC")
