@@ -103,6 +103,11 @@ def skip_clause(skip: Row) -> tuple[Cause, str]:
                 f"was skipped, because run {skip['run_id']} had not finished and the job has "
                 "`overlap: skip`"
             )
+        case "run_limit":
+            return "skipped", (
+                "was skipped, because the org had reached its `max_unfinished_runs` and the job "
+                "already had a run waiting"
+            )
         case "invalid_definition":
             return "invalid_definition", "was skipped, because the job's definition was invalid"
     return "skipped", "was skipped, because the job already had 2,000 runs waiting"
