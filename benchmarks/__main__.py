@@ -9,7 +9,19 @@ from rich.box import MARKDOWN
 from rich.console import Console
 from rich.table import Table
 
-from . import comparison, held, latency, peers, reads, rig, scale, start, steps, top_of_hour
+from . import (
+    comparison,
+    held,
+    latency,
+    neighbours,
+    peers,
+    reads,
+    rig,
+    scale,
+    start,
+    steps,
+    top_of_hour,
+)
 from .rig import Row
 
 N = 10_000
@@ -97,9 +109,14 @@ async def starts(_):
         yield row
 
 
+async def neighbour(_):
+    async for row in neighbours.measure():
+        yield row
+
+
 PARTS = {
     part.__name__: part
-    for part in (everyday, pool, burst, lone, growth, line, pipelines, views, starts)
+    for part in (everyday, pool, burst, lone, neighbour, growth, line, pipelines, views, starts)
 }
 
 

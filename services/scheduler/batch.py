@@ -82,7 +82,10 @@ class CommandBatch:
 
     @property
     def full(self) -> bool:
-        return self.out.event_count >= MAX_EVENTS or self.large
+        # Starting one large pipeline takes settling far past its budget. If that filled the batch,
+        # a burst of such pipelines would let in only one record for each transaction.
+        overrun = max(0, -self.out.budget)
+        return self.out.event_count - overrun >= MAX_EVENTS or self.large
 
     @property
     def large(self) -> bool:

@@ -74,8 +74,8 @@ class Ownership:
         if records and self._skips_offsets(records[0].offset):
             await self._check_for_loss()
         batch = self._batch()
-        while records and not batch.full and not self._skips_offsets(records[0].offset):
-            if self.turns.blocks(records[0], in_outage=self.core.heartbeats_unknown):
+        while records and not self._skips_offsets(records[0].offset):
+            if self.turns.blocks(records[0], batch, in_outage=self.core.heartbeats_unknown):
                 break
             record = self.buffer.take()
             self.turns.take(record, batch)

@@ -18,9 +18,10 @@ from ...events.intake import command_org, type_of
 from .batch import CommandBatch
 from .command_buffer import weight
 
-# A run's start takes about four transactions. This is CPU time, because commands differ in cost
-# by a thousand times, and one that is refused can be costly and yet write next to nothing.
+# A share ends at either limit. Events are what makes a commit slow, but a command can also take
+# much CPU time and write next to nothing, as a backfill that is refused does.
 SHARE_SECONDS = 0.06
+SHARE_EVENTS = 2000
 # With this much set aside, reading waits. Each org that has commands waiting is in the position.
 MAX_WAITING_BYTES = 64 * 1024 * 1024
 MAX_WAITING_ORGS = 1000
@@ -36,7 +37,7 @@ class Turns:
         # The next org to have a turn is first.
         self._queues: dict[str, deque[ConsumerRecord]] = {}
         self._bytes = 0
-        self._seconds_used = 0.0
+        self._seconds_used, self._events_used = 0.0, 0
 
     def __len__(self) -> int:
         return sum(map(len, list(self._queues.values())))
@@ -45,8 +46,10 @@ class Turns:
         """For the position: the offset from which each org's commands are still to be decided."""
         return self._to_read_again | {org: queue[0].offset for org, queue in self._queues.items()}
 
-    def blocks(self, record: ConsumerRecord, *, in_outage: bool) -> bool:
-        """Whether reading must wait at this record, for commands that have been set aside."""
+    def blocks(self, record: ConsumerRecord, batch: CommandBatch, *, in_outage: bool) -> bool:
+        """Whether this record must wait for a later batch. A command can still be set aside."""
+        if batch.full and command_org(record.value) is None:
+            return True
         if not self._queues:
             return False
         if self._bytes >= MAX_WAITING_BYTES or len(self._queues) >= MAX_WAITING_ORGS:
@@ -64,7 +67,7 @@ class Turns:
                 self._set_aside(org, record)
         elif org is None:
             batch.take(record)
-        elif org in self._queues or self._seconds_used >= SHARE_SECONDS:
+        elif org in self._queues or self._share_is_used or batch.full:
             self._set_aside(org, record)
         else:
             self._decide(record, batch)
@@ -73,7 +76,7 @@ class Turns:
 
     def finish(self, batch: CommandBatch) -> None:
         """Ends the batch with a share of what was set aside, one command of each org at a time."""
-        self._seconds_used = 0
+        self._seconds_used, self._events_used = 0, 0
         while self._queues:
             org = next(iter(self._queues))
             queue = self._queues.pop(org)
@@ -84,15 +87,20 @@ class Turns:
             if org in self._to_read_again:
                 self._to_read_again[org] = record.offset + 1
             self._decide(record, batch)
-            if self._seconds_used >= SHARE_SECONDS or batch.large:
+            if self._share_is_used or batch.large:
                 break
-        self._seconds_used = 0
+        self._seconds_used, self._events_used = 0, 0
+
+    @property
+    def _share_is_used(self) -> bool:
+        return self._seconds_used >= SHARE_SECONDS or self._events_used >= SHARE_EVENTS
 
     def _set_aside(self, org: str, record: ConsumerRecord) -> None:
         self._queues.setdefault(org, deque()).append(record)
         self._bytes += weight(record)
 
     def _decide(self, record: ConsumerRecord, batch: CommandBatch) -> None:
-        began = time.thread_time()
+        began, events_before = time.thread_time(), batch.out.event_count
         batch.take(record)
         self._seconds_used += time.thread_time() - began
+        self._events_used += batch.out.event_count - events_before

@@ -111,6 +111,13 @@ async def test_skipped_for_a_full_backlog(db, story):
     says(await db.why(story), "skipped", "already had 2,000 runs waiting")
 
 
+async def test_the_orgs_limit_on_unfinished_runs(db, story):
+    story.do("org.put", settings={"licensed": False, "max_unfinished_runs": 1})
+    story.put(cron=HOURLY, missed="all", metered=True)
+    story.until("02:05")
+    says(await db.why(story), "skipped", "reached its `max_unfinished_runs`")
+
+
 async def test_a_paused_occurrence_is_covered_by_a_manual_run(db, story):
     story.put(cron=HOURLY)
     story.do("job.pause", job_id="job")

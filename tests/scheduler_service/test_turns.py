@@ -103,6 +103,30 @@ async def test_a_tick_and_a_neighbours_command_go_ahead_of_a_burst(owner):
     assert owner.entries[-1].waiting == {}
 
 
+async def test_a_tick_goes_ahead_of_quick_commands_that_write_much(monkeypatch):
+    monkeypatch.setattr(turns, "SHARE_SECONDS", float("inf"))
+    owner, names = Owner(), [f"job-{n}" for n in range(8)]
+    owner.send(TICK_RECORD, *(put(name, cron="@daily", back_runs=1000) for name in names))
+    owner.millis += 1000
+    owner.send(TICK_RECORD)
+    await owner.batch()
+    assert owner.entries[-1].last_tick_at.timestamp() * 1000 == owner.millis
+    assert owner.answered("default") == names[:2]
+
+
+async def test_input_is_read_while_large_pipelines_start():
+    owner, steps = Owner(), [f"step-{n}" for n in range(2500)]
+    pipeline = {"id": "large", "kind": "pipeline", "steps": steps, "overlap": "allow"}
+    owner.send(TICK_RECORD, {"type": "job.put", "job": pipeline})
+    await owner.drain()
+    owner.send(*[{"type": "job.run", "job_id": "large"}] * 3)
+    owner.millis += 1000
+    owner.send(TICK_RECORD)
+    await owner.batch()
+    assert owner.entries[-1].last_tick_at.timestamp() * 1000 == owner.millis
+    assert len(owner.events(RunCreated)) < 2 * len(steps)
+
+
 async def test_a_job_paused_during_an_outage_does_not_catch_up(owner):
     owner.send(TICK_RECORD, put("a", cron="14 22 * * *"))
     await owner.drain()
