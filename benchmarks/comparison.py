@@ -17,6 +17,7 @@ BURSTS = {
 }
 CHAINS = {"chain": "by `after_any`", "pipeline": "as a pipeline"}
 DAGSTER = f"Dagster {version('dagster')} in one process"
+HISTORIES = {"disk": f"{DAGSTER}, history on disk", "memory": f"{DAGSTER}, history in memory"}
 
 
 async def everyday_rows(alone):
@@ -28,7 +29,7 @@ async def everyday_rows(alone):
         # Release 1 has no pipelines, so both kinds of chain are held against its `after_any`.
         old = await _measure_all([*BURSTS, "sleep", "chain"], python_of_release(RELEASE_1))
     for name, title in BURSTS.items():
-        title, rate = f"{ours[name].n:,} of {title}", ours[name].rate
+        title, rate = f"a burst of {ours[name].n:,}, {title}", ours[name].rate
         yield Row(title, f"{rate:,.0f} runs/s")
         if old:
             yield _rate_beside(f"{title}: release 1", rate, old[name].rate, 6)
@@ -41,18 +42,21 @@ async def everyday_rows(alone):
     busy = ours["sleep"].busy
     figure = f"{busy:.1%}" + (f"; release 1 {old['sleep'].busy:.1%}" if old else "")
     yield Row("handlers of 100 ms: slots busy", figure, "90%", busy >= 0.9)
-    dagster_hop = None if alone else _dagster("deep", WORKS["chain"].n)[1]
+    histories = {} if alone else HISTORIES
+    dagster_hops = {each: _dagster("deep", WORKS["chain"].n, each)[1] for each in histories}
     for name, how in CHAINS.items():
         title, hop = f"a chain of {ours[name].n}, {how}", ours[name].hop
         yield Row(title, f"{hop * 1000:.1f} ms a hop")
         if old:
             yield _hop_beside(f"{title}: release 1", hop, old["chain"].hop, 2)
-            yield _hop_beside(f"{title}: {DAGSTER}", hop, dagster_hop, 1)
+        for history, theirs in dagster_hops.items():
+            yield _hop_beside(f"{title}: {HISTORIES[history]}", hop, theirs, 1)
     for shape in ("wide", "deep"):
         title = f"a pipeline of {ours[shape].n:,} steps, {shape}"
         yield Row(title, f"{ours[shape].burst.seconds:.1f} s")
         if not alone:
-            yield Row(f"{title}: {DAGSTER}", f"{_dagster(shape, ours[shape].n)[0]:.1f} s")
+            seconds, _ = _dagster(shape, ours[shape].n, "memory")
+            yield Row(f"{title}: {HISTORIES['memory']}", f"{seconds:.1f} s")
 
 
 async def pool_rows():
@@ -79,10 +83,11 @@ async def _measure_all(names, python, *, by_cron=False):
     return found
 
 
-def _dagster(shape, n):
+def _dagster(shape, n, history):
     """Seconds for the whole job, and for a hop."""
     program = Path(__file__).parent / "peers" / "programs" / "run_dagster.py"
-    printed = subprocess.check_output([python_of("dagster"), program, shape, str(n)], text=True)
+    command = [python_of("dagster"), program, shape, str(n), history]
+    printed = subprocess.check_output(command, text=True)
     return [float(word) for word in printed.split()[-2:]]
 
 
