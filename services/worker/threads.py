@@ -5,9 +5,8 @@ import logging
 import threading
 import traceback
 from collections.abc import Callable
-from concurrent.futures import Future
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import json, structs
 from pydantic import ValidationError
@@ -20,10 +19,9 @@ from ...infra.settings import Settings
 from .attempt_log import AttemptLog
 from .execution import Execution, NoFile, Outcome, PendingDelivery, RunFailed, StopSignal
 from .last_update import finished, masked
+from .thread_pool import on_thread
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 MAX_UPDATE_BYTES = 1024 * 1024
 _INTERRUPT_EVERY_SECONDS = 0.25
@@ -68,7 +66,7 @@ class ThreadRun:
     async def _interrupt(self) -> None:
         while not self._task.done():
             try:
-                await _on_thread(self._signal.request)
+                await on_thread(self._signal.request)
             except Exception as error:
                 log.warning("could not interrupt the run: %r", error, extra=self._details)
             await asyncio.wait([self._task], timeout=_INTERRUPT_EVERY_SECONDS)
@@ -76,7 +74,7 @@ class ThreadRun:
     async def _run(self) -> None:
         try:
             self._raise_if_stopped()
-            outcome = await _on_thread(self._execute)
+            outcome = await on_thread(self._execute)
             if outcome.delivery is not None:
                 await self._deliver(outcome, outcome.delivery)
             update = self._update("succeeded", **_findings(outcome))
@@ -108,10 +106,10 @@ class ThreadRun:
             # recorded first, and the history would show more deliveries at once than slots.
             self._task.add_done_callback(lambda _: self._delivery_slots.release())
             self._report(self._update("delivering"))
-            await _on_thread(delivery.deliver)
+            await on_thread(delivery.deliver)
         finally:
             try:
-                await _on_thread(delivery.discard)
+                await on_thread(delivery.discard)
             except Exception:
                 log.exception("could not discard the report's file", extra=self._details)
 
@@ -196,24 +194,3 @@ def _sendable(update: Update) -> Update:
         if update.status == "succeeded":
             bare.status, bare.error = "failed", clip(f"The result cannot be recorded: {error}")
         return bare
-
-
-async def _on_thread(work: Callable[[], T]) -> T:
-    """Runs `work` on a new daemon thread.
-
-    An executor would queue it behind other runs, and if stuck it would delay the exit for ever.
-    """
-    future: Future[T] = Future()
-
-    def run() -> None:
-        if not future.set_running_or_notify_cancel():
-            return
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            # An asyncio future cannot carry StopIteration or exceptions such as SystemExit.
-            ordinary = isinstance(error, Exception) and not isinstance(error, StopIteration)
-            future.set_exception(error if ordinary else RuntimeError(repr(error)))
-
-    threading.Thread(target=run, name="run", daemon=True).start()
-    return await asyncio.wrap_future(future)

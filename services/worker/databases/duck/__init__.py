@@ -10,6 +10,7 @@ from .....events.jobs import BaseJob
 from .....infra.settings import Connection
 from ...attempt_log import AttemptLog
 from ...execution import Execution, RunFailed, StopSignal
+from ..plain_queries import is_plain_query
 from .files import DuckFile, duck_file
 from .session import DuckDatabase
 
@@ -21,7 +22,7 @@ def connect(
     file, stop = file_of(name, connection, execution.settings.base_dir), execution.stop
     external = connection.allow_external_access
     with (
-        file.session(external, stop, execution.log) as session,
+        file.session(external, stop, execution.log, is_plain=is_plain_query(execution)) as session,
         stop.interrupting(session.interrupt),
     ):
         database = DuckDatabase(file, session, stop)

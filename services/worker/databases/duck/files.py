@@ -9,12 +9,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import duckdb
 
 from ...attempt_log import AttemptLog
 from ...execution import RunFailed, StopSignal
+from .bursts import QueryBurst
+from .opening import connect_bare, open_file
 from .turns import between_turns, program_turn
 
 T = TypeVar("T")
@@ -23,8 +25,6 @@ BUSY_WAIT_SECONDS = 60.0
 # The name of the lock that users' scripts share if they may write. It cannot be a table's, because
 # no table's name starts with a dot.
 SCRIPTS = ".scripts"
-# The format of a new file. Every DuckDB from 1.0 on reads it, and a file keeps the format it has.
-_STORAGE_VERSION = "v1.0.0"
 _POLL_SECONDS = 0.05
 # DuckDB caches all that it reads, up to most of the machine's memory. An archive reads nothing
 # twice, so each gets only this much.
@@ -43,6 +43,7 @@ class _Busy(NamedTuple):
 
 # This wait has no limit but the run's own time-out, because a program may rightly take hours.
 _ANOTHER_RUN = _Busy("which another run is using")
+_PAUSE = _Busy("which is left to other programs for a moment")
 
 
 def duck_file(path: Path | None) -> "DuckFile":
@@ -50,13 +51,14 @@ def duck_file(path: Path | None) -> "DuckFile":
     if path is None:
         return DuckFile(None)
     path = path.resolve()
-    return _files.setdefault(path, DuckFile(path))
+    return _files.get(path) or _files.setdefault(path, DuckFile(path))
 
 
 class DuckFile:
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._lock = threading.Lock()
+        self._burst = QueryBurst(self._lock)
         self._root: duckdb.DuckDBPyConnection | None = None
         self._external = False
         self._sessions = 0
@@ -68,24 +70,27 @@ class DuckFile:
 
     @contextmanager
     def session(
-        self, external: bool, stop: StopSignal, log: AttemptLog
+        self, external: bool, stop: StopSignal, log: AttemptLog, *, is_plain: bool = False
     ) -> Iterator[duckdb.DuckDBPyConnection]:
-        session = self._when_free(lambda: self._try_session(external), self._waiter(stop, log))
+        wait = self._waiter(stop, log)
+        session = self._when_free(lambda: self._try_session(external, is_plain), wait)
         thread = threading.get_ident()
         _sessions_of_thread[thread] += 1
         try:
             yield session
         finally:
             _sessions_of_thread[thread] -= 1
-            with self._lock, suppress(duckdb.Error):
+            with self._lock:
+                with suppress(duckdb.Error):
+                    session.close()
                 self._sessions -= 1
-                root = self._root
-                if not self._sessions:
-                    self._root = None
-                session.close()
-                if root and not self._sessions:
-                    root.close()
-                self._fit_memory()
+                if self._sessions:
+                    self._fit_memory()
+                elif self._root and not self._burst.hand_over():
+                    root, self._root = self._root, None
+                    self._burst.file_closed()
+                    with suppress(duckdb.Error):
+                        root.close()
 
     @contextmanager
     def lent(self, stop: StopSignal, log: AttemptLog) -> Iterator[None]:
@@ -169,21 +174,23 @@ class DuckFile:
                 return _ANOTHER_RUN
             try:
                 if self._path and self._path.exists():
-                    _connect(self._path).close()
+                    connect_bare(self._path).close()
             except duckdb.Error as error:
                 # Any other error is for the program to meet: its DuckDB may be newer than ours.
                 return _held_elsewhere(error)
             return None
 
-    def _try_session(self, external: bool) -> duckdb.DuckDBPyConnection | _Busy:
+    def _try_session(self, external: bool, is_plain: bool) -> duckdb.DuckDBPyConnection | _Busy:
         with self._lock, between_turns(self._path) as is_free:
             # The program waits for the runs that have a session, so they must get any others.
             if not is_free and not (self._root and _sessions_of_thread[threading.get_ident()]):
                 return _ANOTHER_RUN
+            if self._burst.is_paused():
+                return _PAUSE
             if self._root and self._external != external:
                 return _Busy("which a connection with another allow_external_access is using")
             try:
-                root = self._root or _open(self._path, external)
+                root = self._root or open_file(self._path, external)
                 session = root.cursor()
             except duckdb.Error as error:
                 if busy := _held_elsewhere(error):
@@ -191,6 +198,7 @@ class DuckFile:
                 raise RunFailed(str(error)) from None
             if self._root is None:
                 self._limit_mib = None
+            self._burst.session_began(is_plain)
             self._root, self._external = root, external
             self._sessions += 1
             self._fit_memory()
@@ -215,40 +223,3 @@ def _held_elsewhere(error: duckdb.Error) -> _Busy | None:
     if isinstance(error, duckdb.ConnectionException):
         return _Busy(f"which a task's own code has open. {error}")
     return None
-
-
-def _open(path: Path | None, external: bool) -> duckdb.DuckDBPyConnection:
-    if path:
-        _clear_spill(path)
-    root = _connect(path)
-    try:
-        root.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
-        if not external:
-            root.execute(
-                "SET enable_external_access = false;"
-                "SET allowed_configs = ['memory_limit', 'TimeZone']; SET lock_configuration = true"
-            )
-    except duckdb.Error:
-        root.close()
-        raise
-    return root
-
-
-def _connect(path: Path | None) -> duckdb.DuckDBPyConnection:
-    config: dict[str, Any] = {"custom_user_agent": "ontick", "python_enable_replacements": False}
-    if path and not path.exists():
-        config["storage_compatibility_version"] = _STORAGE_VERSION
-    return duckdb.connect(path or ":memory:", config=config)
-
-
-def _clear_spill(path: Path) -> None:
-    """DuckDB never removes what a killed process had moved from memory to disk."""
-    folder = Path(f"{path}.tmp")
-    if not folder.is_dir():
-        return
-    # While this holds the file, no other program can be using the folder.
-    with _connect(path) as holder, suppress(OSError):
-        holder.execute("CHECKPOINT")
-        for leftover in folder.glob("duckdb_temp_*"):
-            leftover.unlink()
-        folder.rmdir()

@@ -74,7 +74,7 @@ class DuckDatabase(Database):
                 counts = self._run_atomically(script[:together]) if together else []
                 counts += map(self._run_counting, script[together:])
             finally:
-                left_open = self._roll_back()
+                left_open = writes and self._roll_back()
         if left_open:
             raise RunFailed(LEFT_OPEN)
         return next((count for count in reversed(counts) if count is not None), None)

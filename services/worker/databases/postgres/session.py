@@ -5,6 +5,7 @@ locks and temporary tables must not outlive a transaction there: the next one wo
 and some other client would.
 """
 
+import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
@@ -19,6 +20,7 @@ from ..names import Column, listed
 from ..tables import TableStore
 from ..user_sql import as_written, statements
 from . import driver, values
+from .idle_sessions import PostgresSession
 
 MAX_NAME_BYTES = 63
 
@@ -41,22 +43,32 @@ class PostgresDatabase(Database):
     product = "PostgreSQL"
     driver_error = psycopg.Error
 
-    def __init__(self, connection: driver.Connection, stop: StopSignal, zone: str | None) -> None:
+    def __init__(self, session: PostgresSession, stop: StopSignal, zone: str | None) -> None:
         super().__init__(stop)
-        self.connection = connection
+        self.session, self.connection = session, session.connection
         self.keeps_temporary_tables = False
-        values.register_loaders(connection)
         in_zone = {"TimeZone": self.literal(zone or "UTC")}
-        settings, pooled = _SETTINGS | in_zone, _POOLED_SETTINGS | in_zone
+        is_new = session.is_pooled is None
         with self.guarded():
-            # A pooler makes up the process id that it announces.
-            [(process_id,)] = connection.execute("SELECT pg_backend_pid()")
-            self.is_pooled: bool = process_id != connection.info.backend_pid
-            with suppress(psycopg.errors.UndefinedObject, psycopg.errors.InvalidParameterValue):
-                connection.execute(f"{_set('LOCAL', _CHECK_THE_CLIENT)}; SELECT")
-                settings = settings | _CHECK_THE_CLIENT
-            connection.execute(_set("SESSION", pooled if self.is_pooled else settings))
+            if is_new:
+                _get_to_know(session)
+            self.is_pooled = bool(session.is_pooled)
+            settings = (
+                _SETTINGS | in_zone | (_CHECK_THE_CLIENT if session.checks_the_client else {})
+            )
+            set_up = _set("SESSION", _POOLED_SETTINGS | in_zone if self.is_pooled else settings)
+            # DISCARD ALL leaves the seed of random() as the last run set it.
+            reseed = "" if is_new else f"; SELECT setseed({random.uniform(-1, 1)})"
+            driver.run_counting(self.connection, set_up + reseed)
         self._local_settings = _set("LOCAL", settings) if self.is_pooled else ""
+
+    def discard_all(self) -> bool:
+        """Whether the session is fit for another run. A pooler does the reusing itself."""
+        with suppress(psycopg.Error):
+            if not self.is_pooled:
+                driver.run_counting(self.connection, "DISCARD ALL")
+                return True
+        return False
 
     @property
     def tables(self) -> TableStore:
@@ -222,6 +234,17 @@ class PostgresDatabase(Database):
 
     def _may_have_committed(self, error: Exception) -> bool:
         return self.connection.closed
+
+
+def _get_to_know(session: PostgresSession) -> None:
+    connection = session.connection
+    values.register_loaders(connection)
+    # A pooler makes up the process id that it announces.
+    [(process_id,)] = connection.execute("SELECT pg_backend_pid()")
+    session.is_pooled = process_id != connection.info.backend_pid
+    with suppress(psycopg.errors.UndefinedObject, psycopg.errors.InvalidParameterValue):
+        connection.execute(f"{_set('LOCAL', _CHECK_THE_CLIENT)}; SELECT")
+        session.checks_the_client = True
 
 
 def _set(scope: str, settings: dict[str, str]) -> str:
