@@ -43,9 +43,9 @@ def _serve(inbox: _Inbox) -> None:
                     return
 
 
-def _do(work: Callable[[], T], future: asyncio.Future[T], inbox: _Inbox) -> None:
+def _do(work: Callable[[], Any], future: asyncio.Future[Any], inbox: _Inbox) -> None:
     settle: Callable[[Any], None]
-    outcome: object
+    outcome: Any
     try:
         settle, outcome = future.set_result, work()
     except BaseException as error:

@@ -223,6 +223,14 @@ def test_what_a_script_leaves_in_duckdb_is_not_handed_over(duck, monkeypatch):
         duck.run(query("select * from mine.t"))
 
 
+def test_a_duckdb_file_is_opened_afresh_after_a_failure(duck, openings, monkeypatch):
+    monkeypatch.setattr(bursts, "GAP_SECONDS", 6000)
+    with open_database(duck.execution(query("select 1")), "default"):
+        duck.failure(query("select nope"))
+    duck.run(query("select 1"))
+    assert len(openings) == 2
+
+
 def test_an_endless_burst_lets_another_worker_have_the_file(duck, threads, monkeypatch):
     monkeypatch.setattr(bursts, "PAUSE_EVERY_SECONDS", 1)
     monkeypatch.setattr(bursts, "_SESSIONS_IN_A_LONG_BURST", 2)

@@ -25,7 +25,7 @@ class QueryBurst:
         self.file_closed()
 
     def file_closed(self) -> None:
-        self._all_plain = True
+        self._may_hand_over = True
         self._period_began, self._sessions_in_period = monotonic(), 0
 
     def is_paused(self) -> bool:
@@ -38,16 +38,20 @@ class QueryBurst:
 
     def session_began(self, is_plain: bool) -> None:
         # Other SQL may attach a database or change a setting, which lasts until the file is closed.
-        self._all_plain &= is_plain
+        self._may_hand_over &= is_plain
         if not self._sessions_in_period:
             self._period_began = monotonic()
         self._sessions_in_period += 1
         self._arrivals += 1
         self._arrival.notify_all()
 
+    def session_failed(self) -> None:
+        # After some errors DuckDB refuses every statement until the file is opened again.
+        self._may_hand_over = False
+
     def hand_over(self) -> bool:
         """Whether another session has taken the file. A run that had it alone waits for none."""
         arrivals = self._arrivals
-        if not self._all_plain or self._sessions_in_period < 2:
+        if not self._may_hand_over or self._sessions_in_period < 2:
             return False
         return self._arrival.wait_for(lambda: self._arrivals != arrivals, GAP_SECONDS)

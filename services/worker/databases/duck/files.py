@@ -78,6 +78,10 @@ class DuckFile:
         _sessions_of_thread[thread] += 1
         try:
             yield session
+        except BaseException:
+            with self._lock:
+                self._burst.session_failed()
+            raise
         finally:
             _sessions_of_thread[thread] -= 1
             with self._lock:
