@@ -63,6 +63,12 @@ def _date(value: Any) -> date:
         raise ValueError(f"{str(value)[:60]!r} is not a date: write 2026-12-24") from None
 
 
+def _one_place(value: Any) -> Any:
+    if isinstance(value, list):
+        raise ValueError("names one place, such as US: list other dates in except_dates")
+    return value
+
+
 def _holidays(code: str) -> str:
     code = code.strip().upper()
     holidays_of(code)
@@ -99,7 +105,7 @@ RangeEnd = Annotated[datetime, BeforeValidator(_local_end)]
 LastDate = Annotated[RangeEnd, AfterValidator(_run_date)]
 Date = Annotated[date, BeforeValidator(_date)]
 Zone = Annotated[str, AfterValidator(check_zone)]
-Holidays = Annotated[str, AfterValidator(_holidays)]
+Holidays = Annotated[str, BeforeValidator(_one_place), AfterValidator(_holidays)]
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Seconds = Annotated[Whole, Field(ge=0, le=MAX_SECONDS)]
 PositiveSeconds = Annotated[Whole, Field(gt=0, le=MAX_SECONDS)]

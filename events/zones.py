@@ -16,7 +16,10 @@ UNZONED = timezone(timedelta(0), "UTC, or the job's zone")
 
 def check_zone(name: str) -> str:
     if name != "UTC" and name not in _zone_names():
-        raise ValueError(f"{name[:60]!r} is not a time zone: use a name such as Europe/Paris")
+        ending = "/" + name.strip().lower().replace(" ", "_")
+        meant = (each for each in _zone_names() if f"/{each}".lower().endswith(ending))
+        example = min(meant, default="Europe/Paris")
+        raise ValueError(f"{name[:60]!r} is not a time zone: use a name such as {example}")
     return name
 
 

@@ -19,7 +19,7 @@ from .inference import sql_of
 from .items import MAX_DIAGNOSTICS_SHOWN, Diagnostic, Item, Stored
 from .plan import unknown_names
 from .project import Project
-from .schedules import forbidden_zones, has_ended, never_firing
+from .schedules import fixed_offsets, forbidden_zones, has_ended, never_firing
 from .sql_reads import Unparsable, tables_read
 from .syntax import Steps
 
@@ -63,6 +63,7 @@ def review(project: Project, linked: Linked, stored: Stored | None, settings: Se
     found.faults += _unconfigured(linked.items, settings)
     found.warnings += _unable_to_run(linked, stored or {})
     found.warnings += _missing_parameters(linked)
+    found.warnings += fixed_offsets(linked.items)
     return found
 
 

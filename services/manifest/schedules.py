@@ -14,6 +14,7 @@ from ...events.schedule import check_fires, schedule_of
 from .items import Diagnostic, Item, Stored
 
 _FIELDS = ("cron", "full_cron")
+_WITH_SUMMER_TIME = {"EST": "America/New_York", "MST": "America/Denver", "GMT": "Europe/London"}
 
 
 def forbidden_zones(items: list[Item], stored: Stored) -> Iterator[Diagnostic]:
@@ -37,6 +38,14 @@ def never_firing(item: Item, was: dict[str, Any] | None = None) -> Iterator[Diag
                 check_fires(text, calendar, datetime.now(UTC))
             except CronError as error:
                 yield item.diagnostic((field,), str(error))
+
+
+def fixed_offsets(items: list[Item]) -> Iterator[Diagnostic]:
+    """People who write these mostly mean a place whose clocks change."""
+    for item in items:
+        if item.job and (meant := _WITH_SUMMER_TIME.get(item.job.timezone or "")):
+            reason = f"{item.job.timezone} has no summer time; for local time, write {meant}"
+            yield item.diagnostic(("timezone",), reason)
 
 
 def has_ended(item: Item) -> bool:

@@ -53,6 +53,20 @@ def test_check_names_a_schedule_that_cannot_fire(folder, fields, status, reason)
     assert reason in line
 
 
+@pytest.mark.parametrize(
+    ("fields", "status", "advice"),
+    [
+        ("timezone: New York", 1, "such as America/New_York"),
+        ("timezone: asia/tokyo", 1, "such as Asia/Tokyo"),
+        ("timezone: EST", 0, "EST has no summer time"),
+        ("holidays: [US, DE]", 1, "names one place"),
+    ],
+)
+def test_usual_slips_get_advice(folder, fields, status, advice):
+    items(folder, fields, LOCAL)
+    assert advice in folder.ontick("check", status=status).err[0]
+
+
 def test_only_a_job_that_has_an_ended_schedule_may_be_applied_with_it(folder):
     found = items(folder, "cron: 0 8 * * *, ends_at: 2020-01-01T00:00Z")
     assert [*conflicts(found, stored(found[0], {"ends_at": "2020-01-01T00:00:00Z"}), [])] == []
