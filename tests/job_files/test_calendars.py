@@ -10,8 +10,12 @@ from ontick.services.manifest.project import read_project
 LOCAL = "settings: {local_schedules: true}\n"
 
 
-def items(folder, fields, settings=""):
+def write(folder, fields, settings=""):
     folder.write({"j.yaml": f"{settings}jobs:\n- {{id: a, kind: task, handler: noop, {fields}}}\n"})
+
+
+def items(folder, fields):
+    write(folder, fields)
     return read_project(["."], org="default").items
 
 
@@ -35,7 +39,7 @@ def test_a_zone_needs_the_setting_in_the_files_or_in_the_org(folder):
     assert "j.yaml:2: job a: timezone: " in line and "local_schedules: true" in line
     assert len([*conflicts(found, stored(found[0], None), [])]) == 1
     assert [*conflicts(found, stored(found[0], None, local_schedules=True), [])] == []
-    items(folder, "timezone: Europe/Paris", LOCAL)
+    write(folder, "timezone: Europe/Paris", LOCAL)
     assert folder.ontick("check").err == []
 
 
@@ -63,7 +67,7 @@ def test_check_names_a_schedule_that_cannot_fire(folder, fields, status, reason)
     ],
 )
 def test_usual_slips_get_advice(folder, fields, status, advice):
-    items(folder, fields, LOCAL)
+    write(folder, fields, LOCAL)
     assert advice in folder.ontick("check", status=status).err[0]
 
 
