@@ -20,7 +20,7 @@ from ontick.infra.settings import Settings
 from ontick.services.worker.execution import Execution
 from ontick.services.worker.kinds.load import execute
 
-from .warehouse import measure, run_sql
+from .warehouse import measure, run_sql, verdict
 
 ROWS = 5_000_000
 ORDERS = """select i as id, hash(i) % 100000 as customer_id, 'SKU-' || hash(i + 1) % 5000 as sku,
@@ -67,8 +67,10 @@ def compare(folder: Path, rows: int, repeats: int) -> bool:
             f"{each.cpu_seconds:7.2f} CPU-s ({each.cpu_seconds / bare.cpu_seconds:.0%})"
             f"{each.peak_mib:6.0f} MiB"
         )
-    is_quick = rows < ROWS or ours.seconds <= 1.25 * bare.seconds
-    return is_quick and max(ours.peak_mib, keyed.peak_mib) < 500
+    peak, share = max(ours.peak_mib, keyed.peak_mib), ours.seconds / bare.seconds
+    is_small = verdict(f"{peak:.0f} MiB at the peak", "under 500", peak < 500)
+    is_quick = rows < ROWS or verdict(f"{share:.0%} of read_csv's time", "125%", share <= 1.25)
+    return is_small and is_quick
 
 
 def main() -> None:

@@ -60,7 +60,8 @@ def dlt_seconds(backend: str, source: str, rows: int) -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--size", type=float, default=1, help="a factor on the numbers of rows")
-    parser.add_argument("--dlt", nargs="*", choices=BACKENDS, default=BACKENDS, help="its backends")
+    # pyarrow takes several times as long as the other two.
+    parser.add_argument("--dlt", nargs="*", choices=BACKENDS, default=BACKENDS[:2], help="backends")
     args = parser.parse_args()
     rows = round(ROWS * args.size)
     with tempfile.TemporaryDirectory(prefix="ontick-benchmark-") as name:

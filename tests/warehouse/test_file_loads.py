@@ -4,6 +4,7 @@ import os
 import time
 from datetime import date
 from decimal import Decimal
+from itertools import count
 
 import pytest
 
@@ -14,6 +15,8 @@ from ontick.services.worker.files.target import FileTarget
 from support.drops import Drops
 from support.receivers import sftp_server
 from support.s3 import s3_server
+from support.warehouse import Warehouse
+from support.warehouse_steps import Stepper
 
 pytestmark = pytest.mark.usefixtures("kept_open")
 FULL = {"full_refresh": True}
@@ -85,6 +88,29 @@ def test_a_row_returns_when_the_file_that_overrode_it_drops_its_key(db, tmp_path
     assert "b.csv no longer has 1 of its keys" in drops.load(key="id").note
 
 
+@pytest.mark.soak
+@pytest.mark.parametrize("dialect", ["duckdb", "postgres"])
+def test_a_kill_at_any_step_leaves_whole_files_that_are_not_loaded_again(
+    new_url, tmp_path, dialect
+):
+    db = Warehouse(new_url(dialect))
+    drops = Drops(db, tmp_path / "in")
+    for steps in count():
+        db.do("drop table if exists out")
+        drops.put("1.csv", "id\n1\n2\n")
+        drops.load(pattern="1.csv")
+        drops.put("1.csv", "id\n3\n4\n")
+        drops.put("2.csv", "id\n5\n6\n")
+        with Stepper(db.execution(drops.job())) as run:
+            has_more = run.advance(steps)
+        assert db.column("select id from out order by id") in ([1, 2], [3, 4], [3, 4, 5, 6])
+        drops.load()
+        assert db.column("select id from out order by id") == [3, 4, 5, 6]
+        if not has_more:
+            break
+    assert steps > 6
+
+
 def test_a_table_of_ones_own_keeps_its_types(db, tmp_path):
     drops = Drops(db, tmp_path / "in")
     db.do("create table out (id smallint primary key, r real, v varchar(5), n int default 7)")
@@ -104,9 +130,9 @@ def test_a_file_that_is_being_written_waits_with_those_after_it(duck, tmp_path, 
     add = FileTarget.add
 
     def add_and_grow(*arguments):
-        count = add(*arguments)
+        row_count = add(*arguments)
         drops.put("2.csv", "id\n2\n22\n")
-        return count
+        return row_count
 
     with monkeypatch.context() as patch:
         patch.setattr(FileTarget, "add", add_and_grow)

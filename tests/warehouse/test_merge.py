@@ -12,7 +12,7 @@ TIMED = JOB | {"time_column": "seen"}
 
 
 @pytest.fixture
-def source(db):
+def filled(db):
     db.do(
         "create table t(region text, sku int, n int, seen date); insert into t values"
         " ('eu', 1, 1, '2026-03-01'), (null, 1, 2, '2026-03-02'), ('eu', null, 3, '2026-03-17')"
@@ -23,7 +23,7 @@ def numbers(db):
     return db.column("select n from out order by n")
 
 
-def test_rows_are_updated_by_key_and_none_is_deleted(db, source):
+def test_rows_are_updated_by_key_and_none_is_deleted(db, filled):
     assert db.run(JOB).row_count == 3
     db.do("alter table out add mine int; update out set mine = 7")
     db.do("update t set n = n + 10; update t set sku = 2 where n = 11")
@@ -44,7 +44,7 @@ def test_rows_are_updated_by_key_and_none_is_deleted(db, source):
     assert "--full-refresh" in str(db.failure(rekeyed))
 
 
-def test_a_row_that_enters_the_window_is_not_doubled(db, source):
+def test_a_row_that_enters_the_window_is_not_doubled(db, filled):
     db.run(TIMED)
     db.do("update t set n = n + 10; update t set seen = '2026-03-18' where region is null")
     assert db.run(TIMED, last_success_started_at=NOW).row_count == 2
@@ -54,7 +54,7 @@ def test_a_row_that_enters_the_window_is_not_doubled(db, source):
     assert db.value("select count(extra) from out") == 3
 
 
-def test_a_backfill_in_any_order_leaves_each_keys_newest_row(db, source):
+def test_a_backfill_in_any_order_leaves_each_keys_newest_row(db, filled):
     job = TIMED | {"key": "sku"}
     for day in (2, 1):
         start = NOW.replace(day=day, hour=0, minute=0)

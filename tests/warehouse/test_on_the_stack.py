@@ -224,3 +224,21 @@ async def test_a_pipeline_is_backfilled_in_parallel_and_then_runs_live(org, duck
 
     assert (await org.ended(await org.run("all")))["status"] == "succeeded"
     assert duck.rows("from daily order by 1") == duck.rows(f"{sql} order by 1")
+
+
+async def test_a_load_waits_for_its_file_and_then_takes_it(org, duck, tmp_path):
+    with (org.stack.dir / "ontick.toml").open("a") as settings:
+        settings.write(f'[orgs.{org.name}.files.drops]\nurl = "file://{tmp_path}"\n')
+    await org.worker()
+    load = {"kind": "load", "files": "drops", "pattern": "${rd:%Y%m%d}.csv", "settle_seconds": 0}
+    await org.put("sales", load, connection="duckdb", wait_seconds=600)
+    [run_id] = (await org.send("job.run", job_id="sales", run_date="2020-03-04")).run_ids
+
+    async def is_waiting():
+        return await org.rows("runs", run_id=run_id, status="pending", attempt=2)
+
+    await until(is_waiting)
+    (tmp_path / "draft").write_text("id\n7\n")
+    (tmp_path / "draft").rename(tmp_path / "20200304.csv")
+    assert (await org.ended(run_id))["note"] == "Loaded 1 file"
+    assert duck.rows("from sales") == [(7, "20200304.csv")]
