@@ -142,6 +142,12 @@ class Cron(Recurring):
     def _day(self, start: date, *, forwards: bool) -> date | None:
         if self.last_day or self.nth_weekdays:
             return _walk_to_day(self, start, forwards)
+        # Most schedules fire on most days. Asking croniter about each would make a backfill of
+        # 1,000 days ten times as slow, and the orgs that share its partition wait for it.
+        if start.year in YEARS:
+            adjacent = start + DAY if forwards else start - DAY
+            if adjacent.year in YEARS and self.matches(adjacent):
+                return adjacent
         return _step_day(self.days, self.months, self.weekdays, self.either_day, start, forwards)
 
 
