@@ -43,6 +43,7 @@ class JobRow(Struct, kw_only=True, gc=False):
     after_all: Sequence[str]
     after_all_met: Sequence[str] = ()
     definition: Any
+    exact_definition: Any
     validation_error: str | None
     active: bool
     draft: bool
@@ -89,6 +90,8 @@ def _put(org: str, before: JobRow | None, event: e.JobPut, ordinal: int, at: dat
         upstream=policy.upstream,
         after_all=tuple(dict.fromkeys(policy.after_all)),
         definition=event.definition,
+        # Only in an object such as `params` do the order of keys and a number's spelling matter.
+        exact_definition=event.definition if bytes(event.definition).count(b"{") > 1 else None,
         validation_error=event.validation_error,
         active=event.active,
         draft=event.draft,

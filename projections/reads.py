@@ -30,7 +30,7 @@ _SQL = statements("reads.sql")
 async def fetch(connection: Connection, query: str, *args: object) -> list[Row]:
     """Any query of the views. Raises OntickError if they are not there or may not be read."""
     try:
-        return [dict(row) for row in await connection.fetch(query, *args)]
+        return [_as_row(record) for record in await connection.fetch(query, *args)]
     except (asyncpg.UndefinedTableError, asyncpg.InvalidSchemaNameError):
         raise OntickError(
             "this database has no projections yet: start `ontick serve projector`, "
@@ -38,6 +38,14 @@ async def fetch(connection: Connection, query: str, *args: object) -> list[Row]:
         ) from None
     except asyncpg.InsufficientPrivilegeError as error:
         raise OntickError(f"cannot read the projection database: {error}") from None
+
+
+def _as_row(record: asyncpg.Record) -> Row:
+    """A job's `definition` is the exact one, so that whoever puts it back changes nothing."""
+    row = dict(record)
+    if exact := row.pop("exact_definition", None):
+        row["definition"] = exact
+    return row
 
 
 async def fetch_one(connection: Connection, query: str, *args: object) -> Row | None:

@@ -81,7 +81,8 @@ SELECT j.org, j.job_id, coalesce(j.definition ->> 'name', '') AS name, j.kind, j
             WHERE s.calendar || E'\n' || s.cron = j.calendar || E'\n' || j.full_cron
         ),
         'Invalid schedule'
-    ) AS full_schedule_text
+    ) AS full_schedule_text,
+    j.exact_definition
 FROM ontick_data.jobs j
 LEFT JOIN ontick_data.orgs o USING (org)
 -- Why the job does not fire at present, if it does not. events/next_run.py uses the same words.

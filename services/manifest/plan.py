@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from msgspec import json
+
 from ...events.commands import AgentDefinition, QueryDefinition, SettingsChange
 from ...events.mistakes import did_you_mean
 from ...events.records import Result
@@ -17,8 +19,8 @@ from .schedules import forbidden_zones, legacy_changes, never_firing
 Action = Literal["create", "update", "unchanged", "save", "delete"]
 
 _JOBS = (
-    "SELECT job_id, kind, active, published, definition, cron, full_cron, calendar"
-    " FROM ontick.jobs WHERE org = $1"
+    "SELECT job_id, kind, active, published, definition, exact_definition, cron, full_cron,"
+    " calendar FROM ontick.jobs WHERE org = $1"
 )
 # For each noun that can be named, the field in which a job or a query names it.
 _REFERENCES = {"query": {"job": "query"}, "agent": {"job": "agent", "query": "default_agent"}}
@@ -127,13 +129,21 @@ def _put(item: Item, was: dict[str, Any] | None) -> PlannedChange:
     else:
         new, old = _as_its_view_shows_it(item), was
         names = [name for name in new if name != "id"]
-    absent = object()
-    fields = tuple(name for name in names if new.get(name, absent) != old.get(name, absent))
+    fields = tuple(name for name in names if _differs(name, new, old))
     if item.job and legacy_changes(item, was):
         fields += ("legacy",)
     return PlannedChange(
         item.org, item.noun, item.id, "update" if fields else "unchanged", fields, item
     )
+
+
+def _differs(name: str, new: dict[str, Any], old: dict[str, Any]) -> bool:
+    if name not in new or name not in old:
+        return True
+    # A run can tell the order of its parameters, and 1 from 1.0 and from true. Python's == cannot.
+    if name == "params":
+        return json.encode(new[name]) != json.encode(old[name])
+    return bool(new[name] != old[name])
 
 
 def _as_its_view_shows_it(item: Item) -> dict[str, Any]:

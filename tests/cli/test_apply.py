@@ -27,6 +27,13 @@ def test_every_section_is_compared_with_what_is_stored(ontick):
     assert ontick.apply(USES_QUERY, settings=settings, **sections).lines == ["4 unchanged."]
 
 
+def test_the_order_and_the_types_of_parameters_count(ontick):
+    ontick.apply(task("job", params={"zz": 1, "a": 2}))
+    assert ontick.apply(task("job", params={"zz": 1, "a": 2})).lines == ["1 unchanged."]
+    for params in ({"a": 2, "zz": 1}, {"a": 2, "zz": True}):
+        assert ontick.apply(task("job", params=params)).lines[0] == "updated job job: params"
+
+
 def test_a_pause_survives_unless_the_file_says_otherwise(ontick):
     ontick.apply(task("job", active=True))
     ontick("pause", "job")

@@ -1,5 +1,6 @@
 """Forms and buttons in real Chromium: they do what was asked, once, and lose nothing typed."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 from playwright.async_api import expect
@@ -60,7 +61,9 @@ async def test_a_save_changes_nothing_else(person, page):
     await fill(page, name="A")
     await press(page, "Save")
     await toasted(page, "Saved a.")
-    assert (await definition(ana, "a"))["params"] == params
+    await press(page, "Pause")
+    await toasted(page, "Paused a.")
+    assert json.dumps((await definition(ana, "a"))["params"]) == json.dumps(params)
 
     await page.goto("/jobs/b/edit")
     await expect(page.locator("#agent-note")).to_contain_text("default is now east")
@@ -149,10 +152,11 @@ async def test_typed_work_outlasts_the_kind_back_and_the_session(site, person, p
     ana = await person()
     await enter(page, ana)
     await page.get_by_role("link", name="New job").click()
+    await page.wait_for_url("**/new-job")
     await fill(page, id="kept", sql=MARKUP)
-    for kind, field in (("Task", "#handler"), ("Dataset", "#refresh")):
-        await page.get_by_role("link", name=kind, exact=True).click()
-        await expect(page.locator(field)).to_be_visible()
+    for kind in ("task", "dataset"):
+        await page.locator(f"[href$={kind}]").click()
+        await expect(page.locator(f"[href$={kind}][aria-current]")).to_be_focused()
     await page.go_back()
     await page.wait_for_url("**/jobs")
     await page.go_forward()

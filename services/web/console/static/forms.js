@@ -87,4 +87,11 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
-document.querySelectorAll(FORM).forEach(drafts.restore);
+for (const form of document.querySelectorAll(FORM)) {
+  // On a slow connection, typing can begin before this script has arrived.
+  const texts = [...form.querySelectorAll("input:not([type]), textarea")];
+  const flat = (text) => text.replace(/[\r\n]/g, "");
+  const typed = texts.filter((field) => flat(field.value) !== flat(field.defaultValue));
+  if (typed.length) drafts.remember(form, typed);
+  drafts.restore(form);
+}
