@@ -70,6 +70,11 @@ async def test_a_save_changes_nothing_else(person, page):
     await press(page, "Save")
     await toasted(page, "Nothing was changed in b.")
     assert "agent" not in await definition(ana, "b")
+    await page.goto("/jobs/b/edit")
+    await fill(page, name="B")
+    await press(page, "Save")
+    await toasted(page, "Saved b.")
+    assert (await ana.read("jobs/b"))["agent"] == "default"
 
     await page.goto("/jobs/c/edit")
     await fill(page, name="C")
@@ -146,6 +151,18 @@ async def test_one_gesture_is_one_action(person, page):
     await ana.do({"type": "org.put"})
     expected = ["run.cancel", "job.run", "job.pause", "job.resume", "job.put", "org.put"]
     assert (await commands_sent(ana))[before:] == expected
+
+
+async def test_a_button_that_has_just_moved_under_the_pointer_takes_no_click(person, page):
+    ana = await person()
+    runs = [{"type": "job.run", "job_id": name} for name in "ab"]
+    await ana.do(HELD, *(put(name, "dataset", sql="select 1") for name in "ab"), *runs)
+    await enter(page, ana, "/queue")
+    await expect(page.locator("#forecast")).not_to_contain_text("Working out")
+    await page.get_by_role("button", name="Cancel").first.hover()
+    await ana.do({"type": "job.cancel", "job_id": "a"})
+    await page.wait_for_function("() => document.documentElement.matches('.settling')")
+    await expect(page.locator("#waiting tbody tr")).to_have_count(1)
 
 
 async def test_typed_work_outlasts_the_kind_back_and_the_session(site, person, page):

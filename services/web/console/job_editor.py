@@ -81,8 +81,9 @@ async def update_job(
     job = found(job, "job", name)
     edit = edited(_controls(job["kind"]), _as_it_stands(job), form | {"id": job["job_id"]})
     definition, saved = edit.definition, job["definition"]
-    for field in {"active", "published"} - edit.changed - saved.keys():
-        definition.pop(field, None)
+    for field in {"active", "published"} - edit.changed:
+        if saved.get(field) is None:
+            definition.pop(field, None)
     # Left out, the agent is the saved query's default of today, which may not be the one shown.
     usual = await _default_agent(backend, token, definition.get("query"))
     if not saved.get("agent") and definition.get("agent") == usual:
