@@ -14,13 +14,14 @@ from typing import NamedTuple
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from ontick.infra.topics import RETENTION_DAYS, open_topics
+from ontick.services.worker.all_orgs import LEAVE_AFTER_IDLE_SECONDS
 
 from . import everyday, rig, top_of_hour
 from .top_of_hour import Burst
 
 BUSY_ORGS = 10
-# The last reports, logs and snapshots of the first runs are not part of the idle cost.
-SETTLE_SECONDS = 5
+# The worker stays in an org for a while after its last run, and that is not yet the idle cost.
+SETTLE_SECONDS = LEAVE_AFTER_IDLE_SECONDS + 7
 
 
 class PoolCost(NamedTuple):
