@@ -12,7 +12,7 @@ from .cron import DAY_NAMES, MONTH_NAMES, Cron, CronError
 from .next_run import zoned_text
 from .schedule import PLAIN, check_fires, schedule_of
 from .times import INSTANT
-from .zones import date_reading
+from .zones import date_reading, placed
 
 _NTH = ("first", "second", "third", "fourth", "fifth")
 _UNITS = ((3600, "h"), (60, "min"), (1, "s"))
@@ -37,8 +37,8 @@ def preview(
     calendar: Calendar | None = None,
 ) -> CronPreview:
     """Of an expression that is about to be saved. `timezone` is only for showing the times."""
-    text, after = text.strip(), after or datetime.now(UTC)
     calendar = structs.replace(calendar or PLAIN, extended_cron=True)
+    text, after = text.strip(), placed(after or datetime.now(UTC), calendar.timezone)
     try:
         if text:
             check_fires(text, calendar, after)

@@ -4,7 +4,8 @@ from contextlib import nullcontext
 from datetime import UTC, datetime
 
 from ...events.schedule import fault_of
-from ...events.zones import placed
+from ...events.times import INSTANT
+from ...events.zones import midnight_before, placed
 from ...infra.postgres import Connection
 from ..reads import Row
 from . import obstacles, pipelines, run_words, upstream
@@ -77,7 +78,7 @@ async def _about_job(facts: JobFacts, at: datetime) -> Diagnosis:
         diagnosis = await outcome_of(facts, state, due, at)
     else:
         diagnosis = _unscheduled(facts, state, at)
-    if state.at <= at and not state.deleted:
+    if state.calendar and not state.deleted:
         diagnosis = _with_dropped(facts, state, diagnosis, at)
     awaited = await upstream.awaited(facts) if at >= facts.now else None
     if diagnosis.cause == "blank" and last_run and _is_what_matters(last_run, awaited):
@@ -97,8 +98,12 @@ async def _about_job(facts: JobFacts, at: datetime) -> Diagnosis:
 
 def _with_dropped(facts: JobFacts, state: JobChange, last: Diagnosis, at: datetime) -> Diagnosis:
     """Tells of a time since the last occurrence that the calendar has dropped, if there is one."""
+    until, zone = at, state.calendar.timezone if state.calendar else None
+    # Someone who gives a bare date means that day, and not only its first instant.
+    if at == midnight_before(at, zone) and last.occurrence != at:
+        until = midnight_before(at, zone, days_later=1) - INSTANT
     schedules = filter(None, map(state.schedule, (False, True)))
-    dropped = max(filter(None, (each.dropped(at) for each in schedules)), default=None)
+    dropped = max(filter(None, (each.dropped(until) for each in schedules)), default=None)
     if dropped is None or (last.occurrence and last.occurrence >= dropped[0]):
         return last
     time, reason = dropped

@@ -20,6 +20,8 @@ async def test_a_dropped_date_is_named_and_does_not_hide_a_failure(db, story):
     )
     assert "On US business days at 20:00 America/New_York time" in asked.next
     says(await db.why(story, at=at("12:00", days=6)), "calendar", "9 March is a Saturday")
+    before_it_existed = await db.why(story, at=parse_time("2023-12-25", UNZONED))
+    says(before_it_existed, "calendar", "25 December is a holiday in US")
     assert asked.next_run_at == at("01:00", days=3)
 
 

@@ -153,6 +153,15 @@ def test_slices_leave_no_gap_when_the_clocks_change(zone, cron, unit, start):
     assert {zones.reading_at(run.run_date, zone).minute for run in sim.journal.runs} == {0}
 
 
+def test_an_archive_step_is_cut_off_at_its_pipelines_midnight():
+    sim = local("+15 12:00")
+    sim.put("old", "archive", keep_days=3)
+    sim.put("p", "pipeline", steps=["old"], timezone=NEW_YORK)
+    sim.run("p")
+    sim.until("+15 12:05")
+    assert sim.runs("cutoff", "old") == ["+12 05:00"]
+
+
 def test_an_old_worker_gets_no_calendar_fields_and_no_local_run():
     sim = local(workers=())
     old = Puppet(sim, slots=5)

@@ -143,3 +143,17 @@ def test_too_much_work_cuts_a_forecast_short_and_is_no_difference(monkeypatch):
     assert made.cut_short
     assert made.end < time("01:00")
     assert {change.job_id for change in made.difference.changes} == {"b"}
+
+
+def test_it_follows_calendars_and_jitter_and_puts_them_in_words():
+    sim = Sim()
+    sim.settings(local_schedules=True)
+    sim.put("plain", cron="@daily")
+    sim.put("a", cron="0 8 * * *", timezone="Asia/Tokyo", business_days="every", jitter_seconds=60)
+    forecast = predict(sim.core, "default", sim.now, hours=24 * 7)
+    sim.until("+7 00:30")
+    starts = [run.started_at for run in forecast.runs if run.job_id == "a"]
+    assert starts == [run.started_at for run in sim.journal.runs if run.job_id == "a"]
+    assert len(starts) == 5
+    words = "On business days at 08:00 Asia/Tokyo time, delayed by up to 1 min"
+    assert forecast.calendars == {"a": words}

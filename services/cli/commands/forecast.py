@@ -141,6 +141,8 @@ def _print_summary(forecast: Forecast) -> None:
     waiting = sum(bool(run.waits) for run in forecast.runs)
     failing = sum(run.status == "failed" for run in forecast.runs)
     say(f"{counted(len(forecast.runs), 'run')}: {waiting:,} will wait, and {failing:,} will fail.")
+    for job_id, words in list(forecast.calendars.items())[:10]:
+        say(f"{job_id}: {words}.")
     for skips in sorted(forecast.skips, key=lambda skips: -skips.count)[:10]:
         say(f"{skips.job_id} will be skipped {counted(skips.count, 'time')}: {skips.reason}.")
     if len(forecast.skips) > 10:

@@ -70,7 +70,7 @@ def _admit_run(ctx: Context, run: Run, job: Job) -> None:
     if policy.keep_days is not None:
         if runs.skip_duplicate(ctx, job, run):
             return
-        cutoff = archives.cutoff_at(policy, ctx.now)
+        cutoff = archives.cutoff_at(policy, run, ctx.now)
         window = archives.window_of(job, run, cutoff)
     pending = ctx.agenda.pending
     pending.withdraw(run)

@@ -171,7 +171,7 @@ def _reconsider_backfill(ctx: Context, run: Run) -> None:
 
 def skip_duplicate(ctx: Context, job: Job, run: Run) -> bool:
     """Ends an archive's run if another has its window."""
-    cutoff = archives.cutoff_at(job.policy, ctx.now)
+    cutoff = archives.cutoff_at(job.policy, run, ctx.now)
     other = archives.taken_by(ctx.org, job, archives.window_of(job, run, cutoff))
     if other:
         end(ctx, run, e.RunEnded(run.record.run_id, "skipped", duplicate_of=other, cutoff=cutoff))

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from ....events.records import RunStatus, Skip
+from ....events.schedule_words import cron_words
 from ...scheduler.core.partition import Partition
 from .difference import changes
 from .future import Durations, Future, OutOfBudget
@@ -79,6 +80,12 @@ def _play(
     if forecast.capacity_exhausted:
         forecast.capacity_exhausted_at = forecast.capacity_exhausted[0].since
     forecast.guessed_jobs = sorted(future.guessed_jobs)
+    jobs = future.core.orgs[org].jobs if org in future.core.orgs else {}
+    for job_id in sorted({run.job_id for run in forecast.runs if run.scheduled_for} & jobs.keys()):
+        if (policy := jobs[job_id].policy).calendar:
+            forecast.calendars[job_id] = cron_words(
+                policy.cron or policy.full_cron, policy.calendar
+            )
     refused = (result for result in journal.results if not result.ok)
     return forecast, [Rejected(each.type, each.job_id, each.code, each.message) for each in refused]
 

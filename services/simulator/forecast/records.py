@@ -93,5 +93,7 @@ class Forecast(Struct, kw_only=True):
     capacity_exhausted: list[Exhaustion] = []
     # Jobs that have never succeeded, so that their duration is a guess.
     guessed_jobs: list[str] = []
+    # The schedule in words, for each job among the runs that has a calendar.
+    calendars: dict[str, str] = {}
     # With a proposed file, all of the above is with it applied.
     difference: Difference | None = None
