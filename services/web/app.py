@@ -8,15 +8,26 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
-from .api import lists, routes
+from .api import lists, overviews, routes
 from .api.openapi import describe
 from .backend import Backend
-from .console import actions, job_editor, job_pages, pages, query_editor, sign_in
+from .console import (
+    actions,
+    home,
+    job_editor,
+    job_pages,
+    pages,
+    query_editor,
+    run_pages,
+    sign_in,
+    starting,
+)
 from .gate import Gate
 from .problems import Problem
 
 CONSOLE_ROUTERS = [
-    each.router for each in (sign_in, job_pages, pages, job_editor, query_editor, actions)
+    *(each.router for each in (sign_in, home, job_pages, run_pages, pages)),
+    *(each.router for each in (job_editor, query_editor, starting, actions)),
 ]
 
 
@@ -27,7 +38,7 @@ def make_app(backend: Backend) -> FastAPI:
     app.add_middleware(Gate)
     app.add_exception_handler(RequestValidationError, _invalid)
     app.add_exception_handler(HTTPException, _unrouted)
-    for api in (routes, lists):
+    for api in (routes, lists, overviews):
         app.include_router(api.router)
     for console in CONSOLE_ROUTERS:
         app.include_router(console, include_in_schema=False)

@@ -42,6 +42,10 @@ def _journal(view: str, what: str, **filters: Filter) -> Listing:
 
 
 _TEXT = Filter()
+_HAS_EVERY_WORD = """NOT EXISTS (
+    SELECT FROM unnest(string_to_array(lower(?), ' ')) AS word
+    WHERE strpos(lower(job_id || ' ' || name COLLATE "default"), word) = 0
+)"""
 _JOB_STATE = """CASE ?::text
     WHEN 'failing' THEN failing
     WHEN 'paused' THEN NOT active OR NOT published
@@ -54,9 +58,7 @@ LISTINGS = {
         "Jobs, by id",
         {"job_id": str},
         {
-            "search": Filter(
-                test="""strpos(lower(job_id || ' ' || name COLLATE "default"), lower(?)) > 0"""
-            ),
+            "search": Filter(test=_HAS_EVERY_WORD),
             "kind": Filter(Kind),
             "state": Filter(Literal["failing", "paused", "invalid"], _JOB_STATE),
             "agent": _TEXT,
@@ -132,8 +134,48 @@ async def page(
     **filters: object,
 ) -> Page:
     """A filter of None does not apply. All SQL text comes from the table above."""
-    args: list[object] = [org, limit + 1]
-    tests, key = ["org = $1"], ", ".join(listing.key)
+    source, args = _source(listing, org, filters, cursor, "<" if listing.newest_first else ">")
+    sort = "" if listing.presorted else _order(listing, descending=listing.newest_first)
+    query = f"SELECT * {source} {sort} LIMIT ${len(args) + 1}"
+    rows = await reads.fetch(connection, query, *args, limit + 1)
+    following = _cursor_of(rows[limit - 1], listing) if len(rows) > limit else None
+    return Page([public(row) for row in rows[:limit]], following)
+
+
+async def previous_cursor(
+    connection: Connection,
+    listing: Listing,
+    org: str,
+    limit: int,
+    cursor: str,
+    filters: Mapping[str, object],
+) -> str | None:
+    """That of the page whose `next` is `cursor`. None if that is the first page."""
+    source, args = _source(listing, org, filters, cursor, ">=" if listing.newest_first else "<=")
+    sort = _order(listing, descending=not listing.newest_first)
+    query = f"SELECT {', '.join(listing.key)} {source} {sort} OFFSET ${len(args) + 1} LIMIT 1"
+    row = await reads.fetch_one(connection, query, *args, limit)
+    return _cursor_of(row, listing) if row else None
+
+
+async def count(
+    connection: Connection, listing: Listing, org: str, filters: Mapping[str, object]
+) -> int:
+    source, args = _source(listing, org, filters)
+    (row,) = await reads.fetch(connection, f"SELECT count(*) {source}", *args)
+    return int(row["count"])
+
+
+def _source(
+    listing: Listing,
+    org: str,
+    filters: Mapping[str, object],
+    cursor: str | None = None,
+    side: str = "",
+) -> tuple[str, list[object]]:
+    """The FROM and WHERE clauses, with their arguments. `side` compares a key to the cursor's."""
+    args: list[object] = [org]
+    tests = ["org = $1"]
 
     def bind(value: object) -> str:
         args.append(value)
@@ -144,13 +186,12 @@ async def page(
             tests.append((listing.filters[name].test or f"{name} = ?").replace("?", bind(value)))
     if cursor:
         last = ", ".join(map(bind, _key_of(cursor, listing)))
-        tests.append(f"({key}) {'<' if listing.newest_first else '>'} ({last})")
-    order = ", ".join(f"{column} DESC" for column in listing.key) if listing.newest_first else key
-    sort = "" if listing.presorted else f"ORDER BY {order}"
-    query = f"SELECT * FROM ontick.{listing.view} WHERE {' AND '.join(tests)} {sort} LIMIT $2"
-    rows = await reads.fetch(connection, query, *args)
-    following = _cursor_of(rows[limit - 1], listing) if len(rows) > limit else None
-    return Page([public(row) for row in rows[:limit]], following)
+        tests.append(f"({', '.join(listing.key)}) {side} ({last})")
+    return f"FROM ontick.{listing.view} WHERE {' AND '.join(tests)}", args
+
+
+def _order(listing: Listing, *, descending: bool) -> str:
+    return "ORDER BY " + ", ".join(f"{name} DESC" if descending else name for name in listing.key)
 
 
 def public(row: reads.Row) -> reads.Row:

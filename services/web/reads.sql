@@ -70,3 +70,36 @@ GROUP BY agent_id
 
 -- name: busy_slots
 SELECT worker, count(*) AS runs FROM ontick.runs WHERE org = $1 AND status = 'running' GROUP BY worker
+
+-- name: waiting_runs_before
+-- The cursor of the page that ends at the position $2. There is no row if that is the first page.
+SELECT position FROM ontick.run_queue
+WHERE org = $1 AND status IN ('pending', 'queued') AND position <= $2
+ORDER BY position DESC OFFSET $3 LIMIT 1
+
+-- name: runs_by_id
+SELECT * FROM ontick.runs WHERE org = $1 AND run_id = ANY ($2)
+
+-- name: run_sequel
+-- What has come of a run since: its latest rerun, and whether its job is still there to run.
+SELECT r.run_id, r.job_id, r.status, rerun.run_id AS rerun_id, rerun.status AS rerun_status,
+    rerun.label AS rerun_label,
+    NOT EXISTS (
+        SELECT FROM ontick.jobs WHERE org = $1 AND job_id = r.job_id AND created_at <= r.created_at
+    ) AS job_removed
+FROM ontick.runs r
+LEFT JOIN LATERAL (
+    SELECT * FROM ontick.runs
+    WHERE org = $1 AND job_id = r.job_id AND trigger = 'manual' AND created_at >= r.finished_at
+        AND rerun_of = r.run_id AND status <> 'canceled'
+    ORDER BY created_at DESC LIMIT 1
+) rerun ON true
+WHERE r.org = $1 AND r.run_id = $2
+
+-- name: job_removal
+SELECT job_id, actor, at FROM ontick.job_changes
+WHERE org = $1 AND job_id = $2 AND change = 'deleted' ORDER BY ordinal DESC LIMIT 1
+
+-- name: parameters
+SELECT DISTINCT definition -> 'params' AS params FROM ontick.jobs
+WHERE org = $1 AND job_id = ANY ($2) AND jsonb_typeof(definition -> 'params') = 'object'

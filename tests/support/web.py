@@ -16,6 +16,7 @@ from support.stack import until
 
 # Workers serve named orgs, so tests that run jobs take one of these.
 STAFFED_ORGS = [f"staffed-{number}" for number in range(4)]
+PHONE = {"width": 390, "height": 844}
 MARKUP = "<img src=x onerror=alert(1)></textarea><b id=planted>\"'"
 
 
@@ -141,6 +142,13 @@ async def enter(page, person, path="/jobs"):
 
 async def press(page, name):
     await page.get_by_role("button", name=name, exact=True).first.click()
+
+
+async def fits(page, selector):
+    """Nothing that the selector finds is off the side of a phone, nor is the page."""
+    edges = "found => found.map(each => each.getBoundingClientRect().right)"
+    widest = await page.evaluate("document.documentElement.scrollWidth")
+    assert max(widest, *await page.locator(selector).evaluate_all(edges)) <= PHONE["width"]
 
 
 async def toasted(page, words):

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 import pytest_asyncio
 
@@ -27,7 +29,8 @@ def site(site_stack):
         f'[connections.default]\nurl = "duckdb:///warehouse.duckdb"\norgs = {STAFFED_ORGS}\n'
     )
     site_stack.serve("scheduler", "projector")
-    site_stack.worker(*(f"--org={org}" for org in STAFFED_ORGS))
+    handlers = Path(__file__).with_name("handlers.py")
+    site_stack.worker("--import", handlers, *(f"--org={org}" for org in STAFFED_ORGS))
     made = Site(site_stack)
     made.wait_ready()
     return made

@@ -1,6 +1,7 @@
 """Every route, with no token, with each role, and with another org's token."""
 
 import asyncio
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
@@ -23,7 +24,9 @@ CONSOLE = [
     if route.path != "/sign-in"
 ]
 EDITORS_PAGES = {"/new-job", "/jobs/{name}/edit", "/new-query"}
+EDITORS_PAGES |= {"/jobs/{name}/run", "/jobs/{name}/backfill"}
 SECRET = "classified"
+LAST_WEEK = datetime.now(UTC).date() - timedelta(days=7)
 
 
 async def furnish(owner):
@@ -48,7 +51,8 @@ async def furnish(owner):
 async def call(http, method, path, headers=None):
     """The response, with its body unless it is a stream."""
     options = {"json": {"type": "job.pause", "job_id": SECRET}} if method == "POST" else {}
-    params = {"expression": "@daily"} if path.endswith("/cron") else None
+    required = {"cron": {"expression": "@daily"}, "backfill-dates": {"from": str(LAST_WEEK)}}
+    params = required.get(path.rpartition("/")[2])
     async with http.stream(method, path, headers=headers, params=params, **options) as response:
         if response.headers.get("content-type") != "text/event-stream":
             await response.aread()
@@ -86,11 +90,11 @@ async def test_each_role_on_every_route(person, role):
         assert response.status_code == (200 if allowed or "/commands" not in path else 403), path
     for method, path in sorted(CONSOLE, key=lambda route: route[1] == "/sign-out"):
         if method == "GET":
-            expected = 303 if path == "/" else 200 if allowed or path not in EDITORS_PAGES else 403
+            expected = 200 if allowed or path not in EDITORS_PAGES else 403
             response = await caller.get(path.format(**names))
         else:
             # The editors' forms are sent unfilled.
-            done = 303 if path in ("/actions", "/sign-out") else 422
+            done = 303 if path in ("/actions", "/sign-out", "/jobs/{name}/run") else 422
             expected = done if allowed or path == "/sign-out" else 403
             fields = {"action": "pause", "target": SECRET, "kind": "task"}
             response = await caller.post(path.format(**names), **fields)
@@ -219,7 +223,7 @@ async def test_signing_in_leads_only_to_this_server_and_logs_no_secret(site, per
     ana = await person()
     for back in ("//example.com", "/\\example.com", "https://example.com", "/\t/example.com"):
         response = await ana.http.post("/sign-in", data={"token": ana.secret, "back": back})
-        assert response.headers["location"] == "/jobs"
+        assert response.headers["location"] == "/"
     response = await ana.http.post(
         "/sign-in", data={"token": ana.secret, "back": "/runs?kind=task"}
     )

@@ -83,7 +83,7 @@ async def test_each_button_of_a_job(site, person, page):
     await page.get_by_role("link", name="..", exact=True).click()
     for button, toast, shown in (
         ("Full reload", "Queued a full reload", "Parallel run limit reached"),
-        ("Cancel", "Canceling", "Canceled by ana"),
+        ("Cancel all", "Canceling", "Canceled by ana"),
         ("Rerun", "Queued a rerun", "Parallel run limit reached"),
         ("Take over", "You now own", re.compile(r"Owner\s*ana")),
         ("Pause", "Paused", "Paused (inactive)"),

@@ -1,10 +1,10 @@
 """`ontick run`: runs a job now."""
 
 import asyncio
-import json
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
+from ....events.parameters import parameter_value
 from ....infra.errors import OntickError
 from ..options import add_starting, moment_as_written, settings_of
 
@@ -65,16 +65,7 @@ def _parameter(argument: str) -> tuple[str, Any]:
     name = name.strip()
     if not (equals and name):
         raise ArgumentTypeError(f"{argument[:40]!r} is not NAME=VALUE")
-    as_text = f"For text, keep double quotes around it: '{name}={json.dumps(text[:40])}'"
     try:
-        value = json.loads(text, parse_constant=str)
-    except (ValueError, RecursionError):
-        if text.startswith("[") and text.endswith("]"):
-            raise ArgumentTypeError(
-                f'{name}: write a list as JSON, ["a", "b"]. {as_text}'
-            ) from None
-        return name, text
-    # 1.10 may be a price or a version, and either guess would silently be wrong for the other.
-    if type(value) in (int, float) and json.dumps(value) != text.strip():
-        raise ArgumentTypeError(f"{name}: as a number, write {text[:40]} as {value}. {as_text}")
-    return name, value
+        return name, parameter_value(text, lambda value: f"'{name}={value}'")
+    except ValueError as error:
+        raise ArgumentTypeError(f"{name}: {error}") from None

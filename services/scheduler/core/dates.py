@@ -1,13 +1,17 @@
 """A run's dates: slices, dates given by hand, and the anchors of backfills."""
 
 from datetime import UTC, datetime
+from itertools import islice, takewhile
 
 from ....events import zones
 from ....events.calendars import Calendar
+from ....events.commands import BackfillJob
 from ....events.cron import parse
 from ....events.definitions import Policy
+from ....events.intake import Rejection
+from ....events.jobs import MAX_BACK_RUNS
 from ....events.schedule import PLAIN, Schedule, schedule_of
-from ....events.times import DAY, FOREVER, HOUR
+from ....events.times import DAY, FOREVER, HOUR, INSTANT, format_time
 
 Dates = tuple[datetime, datetime | None]
 
@@ -42,6 +46,23 @@ def at_creation(
 def anchors(policy: Policy) -> Schedule:
     """Where backfills are anchored: the job's occurrences, or else each midnight or hour."""
     return schedule_of(policy.cron, policy.calendar) or _boundaries(policy)
+
+
+def backfill_anchors(
+    policy: Policy, command: BackfillJob, now: datetime, waiting: int = 0
+) -> list[datetime]:
+    """`waiting` is how many backfill runs the job has waiting already. Raises Rejection."""
+    first = zones.placed(command.start, policy.zone)
+    last = min(zones.placed(command.to, policy.zone), now)
+    upcoming = anchors(policy).upcoming(first - INSTANT)
+    found = list(islice(takewhile(lambda each: each <= last, upcoming), MAX_BACK_RUNS + 1))
+    if not found:
+        span = f"{format_time(first)} to {format_time(last.replace(microsecond=0))}"
+        raise Rejection("invalid", f"{command.job_id} has no occurrence from {span}", "from")
+    if len(found) + waiting > MAX_BACK_RUNS:
+        message = f"a job is limited to {MAX_BACK_RUNS:,} waiting backfill runs: shorten the range"
+        raise Rejection("invalid", message, "to")
+    return found
 
 
 def next_boundary(policy: Policy, at: datetime) -> datetime:

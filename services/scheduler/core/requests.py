@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from itertools import islice, takewhile
+from itertools import islice
 
 from msgspec import structs
 
 from ....events import commands as c
 from ....events.fields import FieldError
 from ....events.intake import Rejection
-from ....events.jobs import MAX_BACK_RUNS, check_run_dates
-from ....events.times import INSTANT, format_time
+from ....events.jobs import check_run_dates
 from ....events.zones import placed
 from . import dates, endings, floors, inputs, run_limit, runs
 from .context import Context
@@ -91,17 +90,9 @@ def backfill(ctx: Context, command: c.BackfillJob) -> None:
     _check_valid(job)
     if command.parallel > 1:
         _check_dates_can_overlap(ctx, job)
-    first = placed(command.start, job.policy.zone)
-    last = min(placed(command.to, job.policy.zone), ctx.now)
-    upcoming = dates.anchors(job.policy).upcoming(first - INSTANT)
-    anchors = list(islice(takewhile(lambda each: each <= last, upcoming), MAX_BACK_RUNS + 1))
-    if not anchors:
-        span = f"{format_time(first)} to {format_time(last.replace(microsecond=0))}"
-        raise Rejection("invalid", f"{job.id} has no occurrence from {span}", "from")
     backlog = ctx.org.backlogs.get(job.id)
-    if len(anchors) + (backlog.backfills_pending if backlog else 0) > MAX_BACK_RUNS:
-        message = f"a job is limited to {MAX_BACK_RUNS:,} waiting backfill runs: shorten the range"
-        raise Rejection("invalid", message, "to")
+    waiting = backlog.backfills_pending if backlog else 0
+    anchors = dates.backfill_anchors(job.policy, command, ctx.now, waiting)
     run_limit.check_room(ctx.org, len(anchors))
     _create_backfills(ctx, job, anchors, command.actor, command.parallel)
 

@@ -233,7 +233,8 @@ def _update(ctx: Context, load: WorkerLoad, update: Update) -> None:
             error,
             update.error_code,
             in_doubt=update.in_doubt,
-            row_count=update.row_count,
+            # A check that failed has counted its rows all the same.
+            row_count=update.quality.row_count if update.quality else update.row_count,
             note=note,
             log_tail=log_tail,
         )

@@ -14,11 +14,21 @@ from ....projections.why import Explanation
 from ...simulator.forecast import Forecast
 from ..job_preview import JobPreview
 from ..listings import Page
+from ..overviews.attention import Attention
+from ..overviews.backfills import BackfillDates
+from ..overviews.grid import Grid
+from ..overviews.lineage import Lineage
+from ..overviews.step_times import StepTimes
 from ..problems import Refusal
 from ..tokens import Token
 from .answers import REFERENCE, content
 
 _ANSWERS = (
+    Attention,
+    BackfillDates,
+    Grid,
+    Lineage,
+    StepTimes,
     Result,
     RunStatus,
     Explanation,

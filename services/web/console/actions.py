@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from fastapi import APIRouter, Response
 
 from ....events.records import Result
-from ....events.reruns import rerun_command
+from ....events.reruns import finish_command, is_done, rerun_command
 from ....projections import reads
 from .. import commands
 from ..backend import Backend, Caller, Served, found
@@ -49,18 +49,42 @@ async def act(backend: Served, token: Caller, form: Form) -> Response:
         return await _read_all(backend, token, back)
     if name == "rerun":
         command, toast = await _rerun(backend, token, target), "Queued a rerun of {}."
+    elif name == "finish":
+        command, toast = await _finish(backend, token, target), "Queued what is left of {}."
     elif action := _ACTIONS.get(name):
         command, toast = action.command | {action.target: target}, action.toast
     else:
         raise Problem("invalid", "there is no such action")
     result = await commands.send(backend, token, command)
     toast = toast.format(result.job_id or target)
-    return _outcome(result, toast, form.get("then", back) if result.ok else back, command)
+    then = form.get("then", back)
+    if then == "new run":
+        then = _page_of(result, command)
+    return _outcome(result, toast, then if result.ok else back, command)
 
 
 async def _rerun(backend: Backend, token: Token, run_id: str) -> dict[str, Any]:
+    return rerun_command(await _repeatable(backend, token, run_id))
+
+
+async def _finish(backend: Backend, token: Token, run_id: str) -> dict[str, Any]:
+    run = await _repeatable(backend, token, run_id)
+    steps = await backend.ask(reads.steps, token.org, run_id)
+    if steps and all(map(is_done, steps)):
+        raise Problem("conflict", "every step of this run is done")
+    # Two people can both be looking at the same failure.
+    sequel = await backend.row("run_sequel", token.org, run_id)
+    if sequel and sequel["rerun_id"]:
+        raise Problem("conflict", f"this run has been rerun already, as {sequel['rerun_id']}")
+    return finish_command(run, steps)
+
+
+async def _repeatable(backend: Backend, token: Token, run_id: str) -> reads.Row:
     commands.require(token, "editor", "job.run")
-    return rerun_command(found(await backend.ask(reads.run, token.org, run_id), "run", run_id))
+    run = found(await backend.ask(reads.run, token.org, run_id), "run", run_id)
+    if run["finished_at"] is None:
+        raise Problem("conflict", "this run has not ended")
+    return run
 
 
 async def _read_all(backend: Backend, token: Token, back: str) -> Response:

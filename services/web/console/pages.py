@@ -1,61 +1,14 @@
-"""Runs, the build queue, agents, saved queries and the inbox."""
-
-from typing import get_args
+"""The build queue, agents, saved queries and the inbox."""
 
 from fastapi import APIRouter, Request, Response
 
-from ....events.records import STARTED, Kind, Status, Trigger
+from ....events.records import STARTED
 from ....projections import reads
-from ..backend import Caller, Served, backend_of, found
-from ..listings import LISTINGS, STEPS, TRANSITIONS, Page, page
+from ..backend import Caller, Served
+from .paging import PAGE_ROWS, TablePage, listed
 from .rendering import render
 
 router = APIRouter()
-
-PAGE_ROWS = 50
-
-
-async def listed(request: Request, name: str, *filters: str, **fixed: object) -> Page:
-    """A page of a list, by the query string, in which a form's blank fields do not filter."""
-    asked = {key: request.query_params.get(key, "").strip() or None for key in filters}
-    return await backend_of(request).ask(
-        page,
-        LISTINGS[name],
-        request.state.token.org,
-        limit=PAGE_ROWS,
-        cursor=request.query_params.get("cursor"),
-        **asked | fixed,
-    )
-
-
-@router.get("/runs")
-async def runs(request: Request) -> Response:
-    return await render(
-        request,
-        "runs",
-        page=await listed(request, "runs", "job_id", "status", "kind", "trigger"),
-        statuses=get_args(Status),
-        kinds=get_args(Kind),
-        triggers=get_args(Trigger),
-    )
-
-
-@router.get("/runs/{run_id}")
-async def run(
-    request: Request, backend: Served, token: Caller, run_id: str, cursor: str = ""
-) -> Response:
-    row = found(await backend.ask(reads.run, token.org, run_id), "run", run_id)
-    latest = TRANSITIONS._replace(newest_first=True)
-    changes = await backend.ask(page, latest, token.org, limit=PAGE_ROWS, run_id=run_id)
-    results = await backend.ask(
-        page, LISTINGS["quality-results"], token.org, limit=1, job_id=row["job_id"], run_id=run_id
-    )
-    steps = await backend.ask(
-        page, STEPS, token.org, limit=PAGE_ROWS, cursor=cursor, pipeline_run_id=run_id
-    )
-    return await render(
-        request, "run", run=row, transitions=changes.items[::-1], quality=results.items, steps=steps
-    )
 
 
 @router.get("/queue")
@@ -63,6 +16,7 @@ async def queue(request: Request, backend: Served, token: Caller, cursor: int = 
     counts = await backend.ask(reads.queue_counts, token.org)
     waiting = await backend.rows("waiting_runs", token.org, cursor, PAGE_ROWS + 1)
     following = str(waiting[PAGE_ROWS - 1]["position"]) if waiting[PAGE_ROWS:] else None
+    before = cursor and await backend.row("waiting_runs_before", token.org, cursor, PAGE_ROWS)
     reasons: dict[str, int] = {}
     for row in counts:
         if row["status"] not in STARTED:
@@ -75,7 +29,7 @@ async def queue(request: Request, backend: Served, token: Caller, cursor: int = 
         capacity=await backend.ask(reads.capacity, token.org),
         started=await backend.rows("started_runs", token.org, PAGE_ROWS),
         started_count=sum(row["runs"] for row in counts if row["status"] in STARTED),
-        page=Page(waiting[:PAGE_ROWS], following),
+        page=TablePage(waiting[:PAGE_ROWS], following, str(before["position"]) if before else None),
         reasons=reasons,
     )
 

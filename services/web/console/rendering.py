@@ -8,7 +8,6 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from ....events.run_status import LABELS
-from ....events.schedule_words import cron_words
 from ..backend import backend_of
 from ..problems import Problem
 from ..sessions import csrf_of
@@ -25,7 +24,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.filters |= {function.__name__: function for function in (*FILTERS, cron_words)}
+_TEMPLATES.filters |= {function.__name__: function for function in FILTERS}
 _TEMPLATES.globals["LABELS"] = LABELS
 
 
@@ -61,8 +60,8 @@ async def render(
 
 
 def redirect(path: str, toast: str = "", *, ok: bool = True, link: str = "") -> Response:
-    """Only to a path on this server. A form could name any address, so others go to /jobs."""
-    response = RedirectResponse(path if is_own_path(path) else "/jobs", 303)
+    """Only to a path on this server. A form could name any address, so others go to /."""
+    response = RedirectResponse(path if is_own_path(path) else "/", 303)
     if toast:
         leave_toast(response, toast, ok=ok, link=link)
     return response

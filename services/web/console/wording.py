@@ -10,7 +10,8 @@ from jinja2 import pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
-from ....events.times import format_time
+from ....events.times import INSTANT, MINUTE, format_time
+from ....events.zones import date_reading
 from ....projections.reads import Row, named_in
 
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
@@ -26,6 +27,10 @@ _WAITS = {
 }
 # The error codes that are a whole phrase as they stand.
 _PHRASES = ("upstream_failed", "step_failed", "job_missing", "job_paused", "file_missing")
+# The scheduler's messages give a time of day in UTC, and do not say so.
+_BARE_CLOCK = re.compile(
+    r"(?:(?<=resumes ~)|(?<=— opens )|(?<=Retrying at )|(?<=, until ))\d\d:\d\d(?! UTC|:)"
+)
 _STAGES = {
     "wait": "created_at",
     "run": "started_at",
@@ -59,9 +64,9 @@ def _time(at: datetime, text: str) -> str:
     return markup.format(format_time(at), f"{at:%Y-%m-%d %H:%M:%S} UTC", text)
 
 
-def run_date(at: datetime) -> str:
-    """In UTC, because that is the value that the job's SQL sees."""
-    return f"{at:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+def run_date(at: datetime, zone: str | None = None) -> str:
+    """In the job's zone, because that is the value that its SQL sees."""
+    return f"{date_reading(at, zone):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
 
 
 def duration(seconds: float | None) -> str:
@@ -83,6 +88,10 @@ def elapsed(since: datetime) -> str:
     return duration(max(0, round((datetime.now(UTC) - since).total_seconds())))
 
 
+def time_left(until: datetime) -> str:
+    return duration(max(0, round((until - datetime.now(UTC)).total_seconds())))
+
+
 def number(value: int | None) -> str:
     return "" if value is None else f"{value:,}"
 
@@ -99,9 +108,38 @@ def error_words(code: str) -> str:
     return words(code) if code in _PHRASES else f"{words(code)} error"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@pass_context
+def wait_text(context: Context, run: Row) -> str:
+    """A held run's message, with the time that the wait ends in the org's zone."""
+    message: str = run["wait_message"] or wait_words(run["wait_reason"] or "")
+    # A load's message has its deadline, which is not when it next looks for its file.
+    if run["resumes_at"] is None or run["wait_reason"] == "file":
+        return in_utc(message)
+    # It is rounded up, as the message's own time is.
+    at = (run["resumes_at"] + MINUTE - INSTANT).replace(second=0, microsecond=0)
+    return _BARE_CLOCK.sub(local(context, at, "%a %-d %b, %H:%M %Z"), message)
+
+
+def in_utc(text: str) -> str:
+    """Names the zone of a time that the scheduler has put in a message."""
+    return _BARE_CLOCK.sub(r"\g<0> UTC", text)
+
+
+def explained(text: str) -> str:
+    """`why` puts commands and the names of fields in backticks."""
+    return _with_code(re.split(r"`([^`]+)`", in_utc(text)))
+
+
 def with_commands(text: str) -> str:
-    """Messages put the commands that they suggest in backticks."""
-    parts = re.split(r"`(ontick [^`]*)`", text)
+    """Messages put the commands that they suggest in backticks. Any others are the user's own."""
+    return _with_code(re.split(r"`(ontick [^`]*)`", text))
+
+
+def _with_code(parts: list[str]) -> str:
     code = Markup("<code>{}</code>")
     return Markup().join(code.format(part) if n % 2 else part for n, part in enumerate(parts))
 
@@ -115,8 +153,8 @@ def id_of(path_segment: str) -> str:
     return path_segment.removeprefix("~")
 
 
-def as_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def as_json(value: object, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent)
 
 
 def stages(run: Row) -> list[tuple[str, float | None]]:
@@ -138,7 +176,7 @@ def null_shares(profile: list[Row], name: str) -> list[float]:
 
 
 FILTERS = (
-    *(local, moment, ago, run_date, duration, elapsed),
-    *(number, words, wait_words, error_words, with_commands),
-    *(segment, as_json, stages, null_shares, named_in),
+    *(local, moment, ago, run_date, duration, elapsed, time_left),
+    *(number, counted, words, wait_words, wait_text, error_words, in_utc, explained, with_commands),
+    *(segment, as_json, stages, null_shares, named_in, format_time),
 )

@@ -57,6 +57,7 @@ function show(page) {
   if (focused?.isConnected && focused !== document.activeElement) {
     focused.focus({ preventScroll: true });
   }
+  document.dispatchEvent(new Event("ontick:shown"));
 }
 
 export async function load(url, options) {
@@ -99,20 +100,28 @@ export function showResult(page) {
   epoch += 1;
   show(page);
   schedule();
+  document.querySelectorAll("[data-source]").forEach(fill);
 }
 
 // A slow part of a page, such as the forecast, comes by itself and more rarely.
 async function fill(part) {
+  const began = epoch;
+  clearTimeout(part.timer);
   if (!document.hidden || !part.dataset.filled) {
     const { page, problem } = await quietly(part.dataset.source).catch(() => ({}));
+    if (began !== epoch) return;
     const content = page?.getElementById("part");
     if (content) patchChildren(part, content);
     else part.firstElementChild.textContent = problem ?? "The server does not answer.";
     part.dataset.filled = "yes";
   }
-  setTimeout(fill, 30_000, part);
+  part.timer = setTimeout(fill, 30_000, part);
 }
 
+// After Back, a browser puts back what was last typed, but the rows are those of the address.
+addEventListener("pageshow", () => {
+  setTimeout(() => document.querySelectorAll("form[data-keep]").forEach((form) => form.reset()));
+});
 document.addEventListener("visibilitychange", () => {
   if (!document.hidden && document.querySelector("main[data-live]")) refresh();
 });

@@ -1,0 +1,23 @@
+"""The first page: what needs attention."""
+
+from fastapi import APIRouter, Request, Response
+
+from ....events.records import STARTED
+from ....projections import reads
+from ..backend import Caller, Served
+from ..overviews.attention import attention
+from .rendering import render
+
+router = APIRouter()
+
+
+@router.get("/")
+async def home(request: Request, backend: Served, token: Caller) -> Response:
+    counts = await backend.ask(reads.queue_counts, token.org)
+    return await render(
+        request,
+        "home",
+        attention=await backend.ask(attention, token.org),
+        running=sum(row["runs"] for row in counts if row["status"] in STARTED),
+        jobs=await backend.row("job_counts", token.org),
+    )
