@@ -5,11 +5,14 @@ from datetime import timedelta
 from itertools import count
 
 import psycopg
+import pyarrow
 import pytest
 
+from ontick.services.worker.databases.duck import session
+from ontick.services.worker.databases.duck.copying import DuckCopier
 from ontick.services.worker.execution import RunFailed
 from ontick.services.worker.kinds import load
-from ontick.services.worker.tables import cursor
+from ontick.services.worker.tables import copying, cursor
 from ontick.services.worker.tables.record import write_record
 from support.warehouse import NOW, Warehouse
 from support.warehouse_steps import Stepper
@@ -194,6 +197,30 @@ def test_columns_are_added_and_widened_but_nothing_is_lost(pair):
     assert rows(target, columns="v, n") == expected
     assert "Dropped from" in target.run(FOLLOW, full_refresh=True).note
     assert target.column("select distinct n from out") == ["A7"]
+
+
+@across
+def test_a_table_of_ones_own_keeps_the_types_that_hold_the_values(pair):
+    source, target = pair
+    target.do("create table out (id smallint primary key, v varchar(9))")
+    assert target.run(FOLLOW).note == "Added the column seen"
+    assert rows(target) == rows(source, "t")
+
+
+def test_a_batch_is_freed_before_the_commit(duck, monkeypatch):
+    held, load_batch = [], DuckCopier.load
+
+    def load_and_count(*arguments):
+        held.append(pyarrow.total_allocated_bytes())
+        return load_batch(*arguments)
+
+    monkeypatch.setattr(DuckCopier, "load", load_and_count)
+    monkeypatch.setattr(copying, "BATCH_BYTES", 1)
+    monkeypatch.setattr(session, "BATCH_ROWS", 1000)
+    duck.run(
+        {"kind": "load", "source": "default", "sql": "select md5(range::text) from range(20000)"}
+    )
+    assert len(held) == 20 and held[-1] - held[1] < 200_000
 
 
 @across

@@ -70,7 +70,10 @@ class DatabaseLoad:
                 later = (
                     self._cursor and assignment.historical and self._staged(staged, self._cursor)
                 )
-                self._notes += merge(tables, table, staged, key, unless_later=later or None)
+                theirs = [column for column in old if column.name not in record.columns]
+                self._notes += merge(
+                    tables, table, staged, key, kept=theirs, unless_later=later or None
+                )
                 self._notes += [f"Added the column {name}" for name in added]
             elif key:
                 tables.index(table, key)

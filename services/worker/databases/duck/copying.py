@@ -139,8 +139,11 @@ class DuckCopier(Copier):
             ),
         )
         values = ", ".join(_parsed(column.target) for column in columns)
+        # DuckDB keeps what was registered until the transaction ends. Unlike a table, a stream
+        # holds no memory once it has been read.
+        stream = pyarrow.RecordBatchReader.from_batches(texts.schema, iter(texts.to_batches()))
         with database.guarded():
-            database.session.register("ontick_texts", texts)
+            database.session.register("ontick_texts", stream)
         try:
             return database.execute(f"INSERT INTO {table.sql} SELECT {values} FROM ontick_texts")
         except RunFailed:
