@@ -38,6 +38,10 @@ class Plan:
     orgs: Sequence[str] = ()
     worker_arguments: Sequence[str] = ()
 
+    @property
+    def has_pool(self) -> bool:
+        return "--all-orgs" in self.worker_arguments
+
 
 class LocalStack:
     """The caller holds the folder's lock, and calls `stop` whatever happens."""
@@ -92,7 +96,7 @@ class LocalStack:
             self._launch("web", "serve", "web", "--port", str(port)),
             self._launch("helpers", "serve", "notifier", "provisioner"),
         ]
-        if not self.plan.orgs:
+        if not (self.plan.orgs or self.plan.has_pool):
             self._watch = OrgWatch(self.postgres.url)
         known = self._watch.orgs() if self._watch else set()
         self._start_worker(set(self.plan.orgs) or _named_orgs(self.settings) | known)
@@ -161,8 +165,8 @@ class LocalStack:
         taken = {worker.name for worker in self._workers}
         names = (f"worker-{number}" if number > 1 else "worker" for number in count(1))
         name = next(name for name in names if name not in taken)
-        arguments = [*(f"--org={org}" for org in sorted(orgs)), *self.plan.worker_arguments]
-        self._workers.append(self._launch(name, "worker", *arguments))
+        listed = [] if self.plan.has_pool else [f"--org={org}" for org in sorted(orgs)]
+        self._workers.append(self._launch(name, "worker", *listed, *self.plan.worker_arguments))
         self._served = orgs
 
     def _drain(self, hurried: Callable[[], bool]) -> None:

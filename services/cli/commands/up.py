@@ -45,6 +45,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     group.add_argument(
         "--org", action="append", default=[], help="serve only this org; repeatable (default: all)"
     )
+    group.add_argument(
+        "--all-orgs", action="store_true", help="share one total of --slots among the orgs"
+    )
     for flag, meaning in _SLOTS.items():
         group.add_argument(flag, type=int, metavar="N", help=meaning)
 
@@ -127,6 +130,7 @@ def _worker_arguments(args: Namespace) -> list[str]:
     # The worker's own parser refuses a bad value now, rather than once all else has started.
     parser = ArgumentParser("ontick up", usage=SUPPRESS)
     worker.add_arguments(parser)
+    given += ["--all-orgs"] if args.all_orgs else []
     parser.parse_args([*given, *(f"--org={org}" for org in args.org)])
     return given
 
