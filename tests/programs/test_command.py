@@ -179,3 +179,9 @@ def test_check_knows_the_workers_commands_and_dbt_projects(tmp_path, capsys):
     command, project = capsys.readouterr().err.splitlines()
     assert command.endswith("did you mean 'export'?")
     assert project.endswith("the dbt project 'shop' does not list default among its orgs")
+
+
+def test_a_local_run_has_local_dates(prepare):
+    settings = shell('echo "$1 $ONTICK_RUN_DATE $ONTICK_TIMEZONE"', "${rd}")
+    execute(run := prepare(JOB, settings, run_timezone="Pacific/Honolulu"))
+    assert run.log.last_lines().split() == ["2026-03-17T23:30:00-10:00"] * 2 + ["Pacific/Honolulu"]

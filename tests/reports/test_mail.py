@@ -6,6 +6,7 @@ from contextlib import nullcontext
 
 import pytest
 
+from ontick.events.times import parse_time
 from ontick.services.worker.execution import RunFailed
 from ontick.services.worker.kinds.report import execute
 from support.receivers import HOST, closed_port, server_tls, smtp_server
@@ -34,6 +35,16 @@ def test_a_report_arrives_as_an_attachment(tmp_path, box):
     assert "Run date 2026-11-02 (UTC) · 1 row" in mail.message.get_body().get_content()
     assert attachment.get_filename() == NAME
     assert attachment.get_payload(decode=True) == codecs.BOM_UTF8 + CSV
+
+
+def test_a_local_run_is_named_for_its_local_day(tmp_path, box):
+    # In UTC it is still 2 November.
+    run = {"run_timezone": "Asia/Tokyo", "run_date": parse_time("2026-11-03T00:00+09:00")}
+    message = mailed(tmp_path, box, name="Sales", run=run).message
+    assert message["Subject"] == "Sales, 2026-11-03"
+    assert "Run date 2026-11-03 (Asia/Tokyo)" in message.get_body().get_content()
+    assert "_2026-11-03_" in next(message.iter_attachments()).get_filename()
+    assert mailed(tmp_path, box, subject="${rd}", run=run).message["Subject"] == "2026-11-03"
 
 
 def test_the_message_says_that_the_report_was_cut_short(tmp_path, box):

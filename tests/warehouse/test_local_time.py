@@ -6,6 +6,7 @@ import pytest
 
 from ontick.events.times import HOUR, parse_time
 from ontick.services.worker.databases import open_database
+from support.drops import Drops
 
 pytestmark = pytest.mark.usefixtures("kept_open")
 NEW_YORK = "America/New_York"
@@ -93,3 +94,25 @@ def test_rows_are_read_exactly(db):
     with open_database(run, "default") as database, database.stream(sql) as result:
         [[row]] = list(result.batches)
     assert row == (datetime(1800, 1, 1, tzinfo=UTC), datetime(2025, 11, 2, 5, 10, tzinfo=UTC))
+
+
+def test_a_pattern_names_the_local_day(duck, tmp_path):
+    drops = Drops(duck, tmp_path / "drops")
+    drops.put("2025-06-01.csv", "n\n1\n")
+    drops.put("2025-05-31.csv", "n\n2\n")
+    run = {"run_timezone": "Asia/Tokyo", "run_date": parse_time("2025-06-01T00:00+09:00")}
+    drops.load(run, pattern="${rd}.csv")
+    assert duck.column("select n from out") == [1]
+
+
+def test_an_archive_stops_at_the_local_midnight(ends):
+    source, target = ends
+    source.do(
+        "create table t (id int primary key, ts timestamptz, deleted_at timestamptz); insert into t"
+        " values (1, '2025-05-31 23:59+09', null), (2, '2025-06-01 00:00+09', null)"
+    )
+    job = {"kind": "archive", "source": "shop", "source_table": "t", "date_field": "ts"}
+    cutoff = parse_time("2025-06-01T00:00+09:00")
+    target.run(job | {"keep_days": 1}, run_timezone="Asia/Tokyo", cutoff=cutoff)
+    [(key, copied)] = target.rows("select id, cast(ts as text) from out")
+    assert (key, copied) == (1, "2025-05-31 14:59:00+00")

@@ -1,5 +1,7 @@
 """Users' handlers, whatever they do."""
 
+from zoneinfo import ZoneInfo
+
 import psutil
 import pytest
 
@@ -21,6 +23,10 @@ async def test_a_handler_is_given_its_run_and_its_process_is_used_again(stack, s
         run_id="r1", job_id="job", run_date=NOW, scheduled_for=NOW, params={"depth": [1, "é"]}
     )
     assert (stack.dir / "context").read_text() == repr(expected)
+    work = assignment("local", task(f"{prefix}describe"), run_timezone="Asia/Tokyo")
+    await scheduler.order(assign=[work], grant=[("local", 1)])
+    assert (await scheduler.outcome("local")).status == "succeeded"
+    assert repr(NOW.astimezone(ZoneInfo("Asia/Tokyo"))) in (stack.dir / "context").read_text()
 
     pids = set()
     for name in ("r2", "r3"):
