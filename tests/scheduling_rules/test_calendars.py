@@ -153,6 +153,15 @@ def test_slices_leave_no_gap_when_the_clocks_change(zone, cron, unit, start):
     assert {zones.reading_at(run.run_date, zone).minute for run in sim.journal.runs} == {0}
 
 
+def test_a_backfill_of_only_dropped_dates_says_the_schedule():
+    sim = Sim()
+    sim.put("a", cron="0 8 * * *", holidays="US")
+    result = sim.send(
+        {"type": "job.backfill", "job_id": "a", "from": "2026-12-25", "to": "2026-12-25"}
+    )
+    assert "Daily at 08:00 UTC, except on US holidays" in result.message
+
+
 def test_an_archive_step_is_cut_off_at_its_pipelines_midnight():
     sim = local("+15 12:00")
     sim.put("old", "archive", keep_days=3)

@@ -11,6 +11,7 @@ from ....events.definitions import Policy
 from ....events.intake import Rejection
 from ....events.jobs import MAX_BACK_RUNS
 from ....events.schedule import PLAIN, Schedule, schedule_of
+from ....events.schedule_words import cron_words
 from ....events.times import DAY, FOREVER, HOUR, INSTANT, format_time
 
 Dates = tuple[datetime, datetime | None]
@@ -58,6 +59,8 @@ def backfill_anchors(
     found = list(islice(takewhile(lambda each: each <= last, upcoming), MAX_BACK_RUNS + 1))
     if not found:
         span = f"{format_time(first)} to {format_time(last.replace(microsecond=0))}"
+        if policy.calendar and policy.cron:
+            span += f'. Its schedule is "{cron_words(policy.cron, policy.calendar)}"'
         raise Rejection("invalid", f"{command.job_id} has no occurrence from {span}", "from")
     if len(found) + waiting > MAX_BACK_RUNS:
         message = f"a job is limited to {MAX_BACK_RUNS:,} waiting backfill runs: shorten the range"
