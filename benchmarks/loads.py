@@ -26,14 +26,16 @@ CHECKSUM = "select count(*), sum(id), sum(amount), count(note), max(customer::te
 def loads(source: str, folder: Path, rows: int) -> dict[str, Measured]:
     run_sql(source, ORDERS.format(rows=rows), "create index on orders (placed_at)")
     run_sql(source, "vacuum analyze orders", "checkpoint")
-    urls = {"shop": source, "default": f"duckdb:///{folder}/{rows}.duckdb"}
     found = {}
-    for case, job in {
-        "first load": FOLLOW,
-        "nothing new": FOLLOW,
-        "every row merged": COPY | {"key": "id"},
-        "replaced": COPY,
-    }.items():
+    for case, file, job in [
+        # This is the work that dlt is given: a new table, with no key to check.
+        ("copied", "plain", COPY),
+        ("first load with a key and a cursor", "keyed", FOLLOW),
+        ("nothing new", "keyed", FOLLOW),
+        ("every row merged", "keyed", COPY | {"key": "id"}),
+        ("replaced", "keyed", COPY),
+    ]:
+        urls = {"shop": source, "default": f"duckdb:///{folder}/{file}-{rows}.duckdb"}
         found[case] = run = measure(run_job, urls, job)
         with connect(source) as shop, connect(urls["default"]) as warehouse:
             expected = shop.execute(CHECKSUM.format("orders")).fetchone()
@@ -80,7 +82,7 @@ def main() -> int:
         verdict(f"{again:,} rows read again", "only the look-back's hour", again <= 3601),
     ]
     if peers:
-        ratio = min(peers) / large["first load"].seconds
+        ratio = min(peers) / large["copied"].seconds
         met.append(verdict(f"{ratio:.1f} times as fast as dlt at its best", "2", ratio >= 2))
     return 0 if all(met) else 1
 

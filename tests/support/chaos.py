@@ -45,6 +45,8 @@ class Worker:
         self.reserved, self.started = {}, []
         # Each attempt's status.
         self.holding = {}
+        # The attempts that may find no file.
+        self.loads = set()
         self.gone = None
 
     def read(self, rng, *, healthy):
@@ -61,6 +63,7 @@ class Worker:
                     del self.holding[attempt]
                     self.say(Update(*attempt, "stopped"))
             given = {(each.run_id, each.attempt): each.reservation for each in orders.assign}
+            self.loads |= {(one.run_id, one.attempt) for one in orders.assign if one.job_id == "l"}
             self.reserved |= {attempt: number for attempt, number in given.items() if number}
             claims = [attempt for attempt, number in given.items() if not number]
             if claims and (healthy or rng.random() < 0.95):
@@ -89,6 +92,8 @@ class Worker:
                 continue
             outcomes = ("succeeded",) * 5 + ("failed",) * 2 + ("delivery_queued", "delivering", "")
             outcome = "succeeded" if healthy else rng.choice(outcomes)
+            if attempt in self.loads and not healthy and rng.random() < 0.6:
+                outcome = "no_file"
             if not outcome.startswith("deliver"):
                 del self.holding[attempt]
             # With no outcome, the worker has simply forgotten the attempt.

@@ -229,7 +229,7 @@ class Auditor:
         if origin.unattended and not job.live:
             return "paused" if run is origin else None
         if run.retry_at and now < run.retry_at:
-            return "retry"
+            return "file" if run.file_wait else "retry"
         if job.policy.overlap != "allow" and overlaps(org, run):
             return "overlap"
         steps_under_way = any(other.record.pipeline_run_id for other in org.runs.values())
@@ -382,9 +382,8 @@ def has_room(org, worker, wanted, slots):
         record.historical or record.run_date_end
     )
     takes_inputs = record.kind == "task" and wanted.inputs
-    if worker.stalled or (
-        (replaces_slice or takes_inputs or record.timezone) and worker.protocol == 1
-    ):
+    is_new = replaces_slice or takes_inputs or record.timezone or record.kind == "load"
+    if worker.stalled or (is_new and worker.protocol == 1):
         return False
     busy = [
         run

@@ -16,6 +16,7 @@ KINDS = {
     "g": {"kind": "datagroup"},
     "r": {"kind": "report", "sql": "select 1", "destination": "out"},
     "a": {"kind": "archive", "source": "app", "source_table": "t", "date_field": "at"},
+    "l": {"kind": "load", "files": "drops", "pattern": "${rd}.csv", "wait_seconds": 30},
     "p1": {"kind": "pipeline"},
     "p2": {"kind": "pipeline"},
 }
