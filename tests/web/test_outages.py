@@ -1,6 +1,7 @@
 """The web role with each thing that it needs taken away."""
 
 import asyncio
+import re
 
 from ontick.infra.local.broker import Kafka
 from ontick.infra.local.database import Postgres
@@ -35,6 +36,9 @@ async def ride_out(site, ana, kafka, postgres):
         retry = task("a") | {"command_id": unanswered.json()["command_id"]}
         return (await ana.send(retry)).is_success and (await ana.get("jobs/a")).is_success
 
+    async def runs():
+        return (await ana.read("runs"))["items"]
+
     await until(answered)
     assert len((await ana.read("job-changes"))["items"]) == 1
     assert (await ana.post("/new-query", id="early", sql="select 1")).status_code == 303
@@ -49,12 +53,17 @@ async def ride_out(site, ana, kafka, postgres):
     kafka.kill()
     form = ana.post("/new-query", id="q", sql="select 'typed with care'")
     asked = (ana.send(task("c")), ana.get("run-statuses"), ana.get("forecast"), form)
-    responses = await asyncio.gather(*asked)
+    run, *responses = await asyncio.gather(ana.post("/jobs/a/run"), *asked)
+    assert says(run, "Sent, but not confirmed.")
     assert all(says(response, "Kafka") for response in responses)
     assert "typed with care" in responses[-1].text
     assert (await ana.get("/jobs/a")).status_code == 200
     kafka.start()
     await until(answered, timeout=180)
+    command_id = re.search(r'name="command_id" value="(\w+)"', run.text)[1]
+    pressed = [await ana.post("/jobs/a/run", command_id=command_id) for _ in range(2)]
+    (run,) = await until(runs)
+    assert {each.headers["location"] for each in pressed} == {f"/runs/{run['run_id']}"}
 
     async with ana.http.stream("GET", f"{ana.api}/run-statuses", headers=ana.bearer):
         assert await asyncio.to_thread(site.web.stop) == 0

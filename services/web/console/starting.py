@@ -46,9 +46,10 @@ async def run(request: Request, backend: Served, token: Caller, name: str, form:
     command["run_date"] = form.get("run_date", "").strip() or None
     command["steps"] = form.get("steps", "").replace(",", " ").split() or None
     try:
-        (run_id,) = await _start(backend, token, command)
+        (run_id,) = await _start(backend, token, command, form)
     except Problem as problem:
-        return await _run_form(request, job, form, _mistakes(problem), problem.status)
+        texts = _to_send_again(form, problem)
+        return await _run_form(request, job, texts, _mistakes(problem), problem.status)
     return redirect(f"/runs/{segment(run_id)}", f"Queued a run of {job['job_id']}.")
 
 
@@ -124,9 +125,10 @@ async def backfill(
     command = {"type": "job.backfill", "job_id": job["job_id"], **span}
     try:
         last = backfill_dates(job, command).dates[-1].run_date
-        run_ids = await _start(backend, token, command | {"parallel": form.get("parallel") or 1})
+        parallel = {"parallel": form.get("parallel") or 1}
+        run_ids = await _start(backend, token, command | parallel, form)
     except Problem as problem:
-        return await _backfill_form(request, job, form, problem)
+        return await _backfill_form(request, job, _to_send_again(form, problem), problem)
     path = f"/jobs/{segment(job['job_id'])}?until={format_time(last)}#grid"
     return redirect(path, f"Queued {counted(len(run_ids), 'backfill run')} of {job['job_id']}.")
 
@@ -151,12 +153,20 @@ async def _backfill_form(
     )
 
 
-async def _start(backend: Backend, token: Token, command: dict[str, Any]) -> tuple[str, ...]:
+async def _start(
+    backend: Backend, token: Token, command: dict[str, Any], form: dict[str, str]
+) -> tuple[str, ...]:
     """The ids of the new runs. A refusal is raised."""
-    result = await commands.send(backend, token, command)
+    command_id = form.get("command_id") or None
+    result = await commands.send(backend, token, command | {"command_id": command_id})
     if result.code:
         raise Problem(result.code, result.message or "", result.field)
     return tuple(result.run_ids)
+
+
+def _to_send_again(form: dict[str, str], problem: Problem) -> dict[str, str]:
+    """A command that may have been taken keeps its id, so that a second press doubles no run."""
+    return form | {"command_id": problem.refusal.command_id or ""}
 
 
 def _mistakes(problem: Problem) -> dict[str, str]:

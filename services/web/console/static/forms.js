@@ -20,7 +20,7 @@ async function send(form, submitter) {
   form.ariaBusy = null;
   const fresh = answer?.page.querySelector(FORM);
   if (fresh) return replace(form, fresh, answer.page);
-  if (answer?.problem) return complain(form, "Not saved.", answer.problem);
+  if (answer?.problem) return complain(form, "Not done.", answer.problem);
   complain(form, "Not confirmed.", "The server did not answer. What you typed is still here.");
 }
 
