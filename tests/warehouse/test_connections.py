@@ -157,7 +157,7 @@ def test_an_archive_can_drop_what_duckdb_has_cached(duck):
         assert archive.value(cached) > 20
         archive.file.drop_cache()
         assert archive.value(cached) <= 8
-        assert archive.value("select current_setting('memory_limit')") == "256.0 MiB"
+        assert archive.value("select current_setting('memory_limit')") == "224.0 MiB"
 
 
 def test_an_archives_memory_limit_is_lifted_for_other_runs(duck):

@@ -8,7 +8,7 @@ import psycopg
 import pyarrow
 import pytest
 
-from ontick.services.worker.databases.duck import session
+from ontick.services.worker.databases.duck import files, session
 from ontick.services.worker.databases.duck.copying import DuckCopier
 from ontick.services.worker.execution import RunFailed
 from ontick.services.worker.kinds import load
@@ -205,6 +205,17 @@ def test_a_table_of_ones_own_keeps_the_types_that_hold_the_values(pair):
     target.do("create table out (id smallint primary key, v varchar(9))")
     assert target.run(FOLLOW).note == "Added the column seen"
     assert rows(target) == rows(source, "t")
+
+
+def test_with_little_memory_duckdb_has_few_threads(duck, monkeypatch):
+    monkeypatch.setattr(files, "_LOW_MEMORY_THREADS", 1)
+    threads = "select current_setting('threads')"
+    with duck.session() as database:
+        usual = database.value(threads)
+        with database.copier.receiving(database.tables.named("out")):
+            assert database.value(threads) == 1
+            assert duck.value(threads) == usual
+        assert database.value(threads) == usual
 
 
 def test_a_batch_is_freed_before_the_commit(duck, monkeypatch):

@@ -12,7 +12,7 @@ from ..options import add_starting, moment_as_written, settings_of
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("job", metavar="JOB", help="the job's id")
     parser.add_argument(
-        "--full-refresh", action="store_true", help="rebuild an incremental table in full"
+        "--full-refresh", action="store_true", help="rebuild an incremental, merged or loaded table"
     )
     parser.add_argument(
         "--run-date", type=moment_as_written, metavar="TIME", help="the date to run it for"

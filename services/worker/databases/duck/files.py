@@ -28,7 +28,9 @@ SCRIPTS = ".scripts"
 _POLL_SECONDS = 0.05
 # DuckDB caches all that it reads, up to most of the machine's memory. An archive reads nothing
 # twice, so each gets only this much.
-_LOW_MEMORY_MIB = 256
+_LOW_MEMORY_MIB = 224
+# Each thread needs memory of its own, so a merge on many cores would not fit in that.
+_LOW_MEMORY_THREADS = 2
 _ALL_BUT_CACHE = """SELECT sum(memory_usage_bytes) + 8 * 1024 * 1024 FROM duckdb_memory()
     WHERE tag <> 'BASE_TABLE'"""
 
@@ -219,6 +221,10 @@ class DuckFile:
             [(usual,)] = self._root.execute("SELECT current_setting('memory_limit')").fetchall()
             self._root.execute(f"SET memory_limit = '{f'{limit}MiB' if limit else usual}'")
             self._limit_mib = limit
+            self._root.execute("RESET threads")
+            if limit:
+                most = _LOW_MEMORY_THREADS * self._sessions
+                self._root.execute(f"SET threads = least(current_setting('threads'), {most})")
 
 
 def _held_elsewhere(error: duckdb.Error) -> _Busy | None:

@@ -19,7 +19,8 @@ def open_file(path: Path | None, external: bool) -> duckdb.DuckDBPyConnection:
         if not external:
             root.execute(
                 "SET enable_external_access = false;"
-                "SET allowed_configs = ['memory_limit', 'TimeZone']; SET lock_configuration = true"
+                "SET allowed_configs = ['memory_limit', 'threads', 'TimeZone'];"
+                "SET lock_configuration = true"
             )
     except duckdb.Error:
         root.close()
