@@ -13,6 +13,7 @@ import psutil
 import psycopg
 import pytest
 
+from ontick.infra.local.ports import claim_port, release_port
 from ontick.infra.local.programs import FETCHED_POSTGRES
 from support.stack import until
 from support.up import family, living
@@ -37,9 +38,10 @@ def apply(home, *jobs, org="default"):
 @contextmanager
 def usual_ports_taken():
     with ExitStack() as taken:
-        for port in (9092, 5432, 8420):
-            with suppress(OSError):
-                taken.enter_context(socket.create_server(("127.0.0.1", port)))
+        # Another test's stack may have claimed one and not yet bound it, and then it is left alone.
+        for port in map(claim_port, (9092, 5432, 8420)):
+            taken.enter_context(socket.create_server(("127.0.0.1", port)))
+            taken.callback(release_port, port)
         yield
 
 

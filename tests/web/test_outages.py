@@ -30,7 +30,7 @@ async def ride_out(site, ana, kafka, postgres):
     unanswered, page = await asyncio.gather(ana.send(task("a")), form)
     assert says(page, "Sent, but not confirmed.") and "Not saved" not in page.text
     assert says(unanswered, "no scheduler answered")
-    site.stack.serve("scheduler", "projector")
+    services = site.stack.serve("scheduler", "projector")
 
     async def answered():
         retry = task("a") | {"command_id": unanswered.json()["command_id"]}
@@ -64,6 +64,12 @@ async def ride_out(site, ana, kafka, postgres):
     pressed = [await ana.post("/jobs/a/run", command_id=command_id) for _ in range(2)]
     (run,) = await until(runs)
     assert {each.headers["location"] for each in pressed} == {f"/runs/{run['run_id']}"}
+
+    # An edit is written over what the views show, which may now be old.
+    services.kill()
+    await site.stack.sql("update ontick_data.progress set checked_at = now() - interval '1 hour'")
+    edit = await ana.post("/queries/early", sql="select 2")
+    assert edit.status_code == 422 and "could undo a newer change" in edit.text
 
     async with ana.http.stream("GET", f"{ana.api}/run-statuses", headers=ana.bearer):
         assert await asyncio.to_thread(site.web.stop) == 0
