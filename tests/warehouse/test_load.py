@@ -218,6 +218,18 @@ def test_with_little_memory_duckdb_has_few_threads(duck, monkeypatch):
         assert database.value(threads) == usual
 
 
+def test_rows_that_do_not_fit_in_little_memory_are_read_again(duck, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_LOW_MEMORY_MIB", 16)
+    shop = Warehouse(duck.url, shop=f"duckdb:///{tmp_path}/shop.duckdb")
+    wide = "select i as id, repeat(md5(i::text), 6) as v from range(125000) t(i)"
+    assert (
+        shop.run({"kind": "load", "source": "shop", "sql": wide, "key": "id"}).row_count == 125000
+    )
+    assert duck.value("select count(distinct v) from out") == 125000
+    with duck.session() as database:
+        assert database.file.wide_tables == {"main.out"}
+
+
 def test_a_batch_is_freed_before_the_commit(duck, monkeypatch):
     held, load_batch = [], DuckCopier.load
 

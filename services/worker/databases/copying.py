@@ -10,7 +10,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
+from ..execution import RunFailed
 from .names import Column, Table
+
+
+class NeedsMemory(RunFailed):
+    """The rows did not fit in what `receiving` allows. It will not hold this table down again."""
 
 
 class CopiedColumn(NamedTuple):

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 from ....events.jobs import LoadJob
 from ..databases import Database
+from ..databases.copying import NeedsMemory
 from ..execution import Execution, RunFailed
 from .ledger import Ledger, is_loaded
 from .overridden import OverriddenRows
@@ -36,7 +37,11 @@ class FileCommit:
         """Returns the number of rows of each file that it loaded, and notes."""
         warehouse, table = self._warehouse, self._table
         while True:
-            with suppress(ReadAgain), warehouse.copier.receiving(table), warehouse.transaction():
+            with (
+                suppress(ReadAgain, NeedsMemory),
+                warehouse.copier.receiving(table),
+                warehouse.transaction(),
+            ):
                 target = FileTarget(warehouse, table, self._reader, self._job)
                 if starts_again or not self._tables.columns(table):
                     self._ledger.clear()

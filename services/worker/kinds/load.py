@@ -1,11 +1,13 @@
 """Fills a table from files, or from another connection: then rows and position commit together."""
 
+from contextlib import suppress
 from hashlib import blake2b
 
 from msgspec import structs
 
 from ....events.jobs import LoadJob
 from ..databases import Column, Database, Staged, open_database
+from ..databases.copying import NeedsMemory
 from ..execution import Execution, Outcome, RunFailed
 from ..files.loading import load_files
 from ..tables.copying import copy_rows
@@ -23,9 +25,14 @@ def execute(execution: Execution[LoadJob]) -> Outcome:
         open_database(execution, job.source) as source,
         open_database(execution, job.connection) as warehouse,
     ):
-        load = DatabaseLoad(execution, source, warehouse)
-        with warehouse.copier.receiving(load.table), warehouse.transaction():
-            return load.run()
+        while True:
+            load = DatabaseLoad(execution, source, warehouse)
+            with (
+                suppress(NeedsMemory),
+                warehouse.copier.receiving(load.table),
+                warehouse.transaction(),
+            ):
+                return load.run()
 
 
 class DatabaseLoad:

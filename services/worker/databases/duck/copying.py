@@ -10,7 +10,7 @@ import pyarrow
 import pyarrow.csv
 
 from ...execution import RunFailed
-from ..copying import CopiedColumn, Copier, CopySource
+from ..copying import CopiedColumn, Copier, CopySource, NeedsMemory
 from ..names import Column, Table
 from .files import SCRIPTS
 from .session import DuckDatabase
@@ -113,8 +113,19 @@ class DuckCopier(Copier):
 
     @contextmanager
     def receiving(self, table: Table) -> Iterator[None]:
-        with self._tables.locked(table), self._database.file.low_memory():
-            yield
+        file = self._database.file
+        with self._tables.locked(table):
+            if str(table) in file.wide_tables:
+                yield
+                return
+            try:
+                with file.low_memory():
+                    yield
+            except RunFailed as error:
+                if "Out of Memory Error" not in str(error) or error.in_doubt:
+                    raise
+                file.wide_tables.add(str(table))
+                raise NeedsMemory(str(error)) from None
 
     def add_key(self, table: Table, column: Column) -> None:
         """No index is made: it would have to fit in memory, and DuckDB's zone maps do as well."""

@@ -65,6 +65,8 @@ class DuckFile:
         self._external = False
         self._sessions = 0
         self._low_memory_sessions = 0
+        # Those that `low_memory` was too little for: DuckDB compresses 122,880 rows at a time.
+        self.wide_tables: set[str] = set()
         # None while DuckDB's own limit is in force.
         self._limit_mib: int | None = None
         # How many runs share each name; -1 while one has it alone.
