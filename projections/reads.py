@@ -78,7 +78,7 @@ async def jobs(
     limit: int | None = None,
     offset: int = 0,
 ) -> list[Row]:
-    """By id. `search` is a part of the id or the name; `after` is the last id of a page."""
+    """By id. Each word of `search` is in the id or the name; `after` is the last id of a page."""
     return await fetch(connection, _SQL["jobs"], org, kind, search, after, limit, offset)
 
 

@@ -16,7 +16,10 @@ WHERE org = $1 AND job_id = ANY (ARRAY(
     SELECT job_id FROM ontick.jobs
     WHERE org = $1
         AND ($2::text IS NULL OR kind = $2)
-        AND ($3::text IS NULL OR strpos(lower(job_id || ' ' || name COLLATE "default"), lower($3)) > 0)
+        AND NOT EXISTS (
+            SELECT FROM unnest(string_to_array(lower($3), ' ')) AS word
+            WHERE strpos(lower(job_id || ' ' || name COLLATE "default"), word) = 0
+        )
         AND ($4::text IS NULL OR job_id > $4)
     ORDER BY job_id LIMIT $5 OFFSET $6
 ))
@@ -26,7 +29,10 @@ ORDER BY job_id
 SELECT count(*) FROM ontick.jobs
 WHERE org = $1
     AND ($2::text IS NULL OR kind = $2)
-    AND ($3::text IS NULL OR strpos(lower(job_id || ' ' || name COLLATE "default"), lower($3)) > 0)
+    AND NOT EXISTS (
+        SELECT FROM unnest(string_to_array(lower($3), ' ')) AS word
+        WHERE strpos(lower(job_id || ' ' || name COLLATE "default"), word) = 0
+    )
 
 -- name: job_ids
 SELECT job_id FROM ontick.jobs WHERE org = $1 ORDER BY job_id

@@ -101,6 +101,20 @@ async def test_what_broke_why_and_finishing_it_takes_two_clicks(site, person, pa
     await expect(page.locator("#planted")).to_have_count(0)
 
 
+async def test_a_chain_of_a_thousand_steps_is_drawn_and_searched(site, person, page):
+    ana = await person()
+    names = [f"step-{number}" for number in range(1000)]
+    jobs = [task(name, needs=names[max(0, n - 1) : n]) for n, name in enumerate(names)]
+    async with site.stack.client(org=ana.org) as client:
+        await client.send_all(jobs)
+    await ana.do(pipeline(*names))
+    await enter(page, ana, "/jobs/nightly")
+    await expect(page.locator(".graph a")).to_have_count(1000)
+    await expect(step(page, "step-777")).not_to_be_in_viewport()
+    await page.get_by_label("Find a step").fill("777")
+    await expect(step(page, "step-777")).to_be_in_viewport()
+
+
 async def test_a_log_is_followed_searched_and_downloaded_by_attempt(site, person, page, tmp_path):
     ana = await person(org=await site.staffed_org())
     gate = tmp_path / "gate"

@@ -12,7 +12,7 @@ _COLUMNS = ("job", "kind", "cron", "next run", "last run (UTC)", "last status", 
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("search", nargs="?", metavar="TEXT", help="a part of the id or the name")
+    parser.add_argument("search", nargs="?", metavar="TEXT", help="words of the id or the name")
     parser.add_argument("--kind", choices=get_args(Kind), metavar="KIND", help="only this kind")
     add_reading(parser)
 

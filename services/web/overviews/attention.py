@@ -42,13 +42,14 @@ async def attention(connection: Connection, org: str) -> Attention:
         return _shortlist(await fetch(connection, _SQL[name], org, _MOST_OTHERS))
 
     failures = await fetch(connection, _SQL["failures"], org, None, _MOST_FAILURES)
+    jobs = await fetch(connection, _SQL["outlook"], org, _MOST_OTHERS)
     return Attention(
         failing=_shortlist([run for run in failures if not run["made_good"]]),
         recovered=_shortlist([run for run in failures if run["made_good"]][:_MOST_OTHERS]),
-        broken=await first("broken"),
+        broken=_shortlist([job for job in jobs if job["problem"]]),
         late=await first("late"),
         waiting=await first("waiting"),
-        upcoming=await first("upcoming"),
+        upcoming=_shortlist([job for job in jobs if job["at"]]),
     )
 
 

@@ -63,17 +63,6 @@ FROM ranked, LATERAL (
 ) r
 WHERE place <= $3 ORDER BY place
 
--- name: broken
-SELECT job_id, name, kind, coalesce(validation_error, next_run_text) AS problem,
-    count(*) OVER () AS total
-FROM ontick.jobs
-WHERE org = $1 AND active AND published IS NOT false AND (
-    validation_error IS NOT NULL OR next_run_at IS NULL AND (
-        starts_with(next_run_text, 'Invalid') OR next_run_text = 'Paused (quarantined)'
-    )
-)
-ORDER BY job_id LIMIT $2
-
 -- name: late
 SELECT r.*, late_since, count(*) OVER () AS total
 FROM ontick.runs r
@@ -96,14 +85,38 @@ WITH held AS NOT MATERIALIZED (
 )
 SELECT *, (SELECT count(*) FROM held) AS total FROM held ORDER BY ordinal LIMIT $2
 
--- name: upcoming
-WITH scheduled AS MATERIALIZED (
-    SELECT job_id, least(next_run_at, next_full_run_at) AS at FROM ontick.jobs
-    WHERE org = $1 AND (cron <> '' OR full_cron <> '') AND validation_error IS NULL
-), soonest AS (
-    SELECT *, count(*) OVER () AS total FROM scheduled WHERE at IS NOT NULL
-    ORDER BY at, job_id LIMIT $2
+-- name: outlook
+-- The first $2 jobs that will fire, with `at`, and the first $2 that cannot, with `problem`. They
+-- share a statement because working out every job's next run is most of the cost of either.
+WITH live AS MATERIALIZED (
+    SELECT job_id, validation_error, cron, least(
+        CASE WHEN cron <> '' THEN next_run_at END,
+        CASE WHEN full_cron <> '' THEN next_full_run_at END
+    ) AS at
+    FROM ontick.jobs WHERE org = $1 AND active AND published IS NOT false
+), judged AS MATERIALIZED (
+    SELECT job_id, at, CASE
+        WHEN validation_error IS NOT NULL THEN validation_error
+        WHEN at IS NULL AND (
+            cron <> '' OR EXISTS (SELECT FROM ontick.quarantines WHERE org = $1 AND lifted_at IS NULL)
+        ) THEN (
+            SELECT next_run_text FROM ontick.jobs
+            WHERE org = $1 AND job_id = live.job_id
+                AND (starts_with(next_run_text, 'Invalid') OR next_run_text = 'Paused (quarantined)')
+        )
+    END AS problem
+    FROM live
+), listed AS (
+    (
+        SELECT job_id, at, problem, count(*) OVER () AS total FROM judged
+        WHERE problem IS NULL AND at IS NOT NULL ORDER BY at, job_id LIMIT $2
+    )
+    UNION ALL
+    (
+        SELECT job_id, NULL, problem, count(*) OVER () FROM judged
+        WHERE problem IS NOT NULL ORDER BY job_id LIMIT $2
+    )
 )
-SELECT j.job_id, j.name, j.kind, at, total
-FROM soonest JOIN ontick.jobs j ON j.org = $1 AND j.job_id = soonest.job_id
+SELECT listed.*, j.name, j.kind
+FROM listed JOIN ontick.jobs j ON j.org = $1 AND j.job_id = listed.job_id
 ORDER BY at, j.job_id

@@ -57,8 +57,8 @@ async def grid(connection: Connection, job: Row, steps: list[str], until: dateti
     date_of = {
         run_id: date for date, row in zip(dates, shown, strict=True) for run_id in row["run_ids"]
     }
-    for run in await _steps(connection, job, list(date_of), steps):
-        date_of[run["pipeline_run_id"]].steps[run["job_id"]] = _cell(run)
+    for run_id, cells in (await _steps(connection, job, list(date_of), steps)).items():
+        date_of[run_id].steps |= cells
     backfill = await fetch_one(connection, _SQL["backfill"], *of_job)
     return Grid(
         dates,
@@ -75,7 +75,7 @@ async def latest_steps(connection: Connection, job: Row, steps: list[str]) -> Gr
     if not runs:
         return None
     found = await _steps(connection, job, [run["run_id"] for run in runs], steps)
-    cells = {run["job_id"]: _cell(run) for run in found}
+    cells = {job_id: cell for of_run in found.values() for job_id, cell in of_run.items()}
     return GridDate(runs[0]["run_date"], _cell(runs[0]), cells)
 
 
@@ -85,5 +85,10 @@ def _cell(run: Row) -> Cell:
 
 async def _steps(
     connection: Connection, job: Row, run_ids: list[str], steps: list[str]
-) -> list[Row]:
-    return await fetch(connection, _SQL["steps"], job["org"], run_ids, steps) if steps else []
+) -> dict[str, dict[str, Cell]]:
+    """By the pipeline's run, oldest first, and then by the step's job."""
+    cells = {}
+    for row in await fetch(connection, _SQL["steps"], job["org"], run_ids, steps) if steps else ():
+        made = map(Cell, row["run_ids"], row["statuses"], row["labels"])
+        cells[row["pipeline_run_id"]] = dict(zip(row["job_ids"], made, strict=True))
+    return cells

@@ -24,9 +24,16 @@ WHERE run_date = (SELECT run_date FROM started ORDER BY ordinal DESC LIMIT 1)
 ORDER BY ordinal DESC LIMIT 20
 
 -- name: steps
--- The steps $3 of the pipeline's runs $2, oldest first.
-SELECT pipeline_run_id, job_id, run_id, status, label FROM ontick.runs
-WHERE org = $1 AND pipeline_run_id = ANY ($2) AND job_id = ANY ($3) ORDER BY ordinal
+-- The steps $3 of the pipeline's runs $2, oldest run first. Arrays are far quicker to read than
+-- the 30,000 rows of a large grid.
+SELECT pipeline_run_id, steps.*
+FROM unnest($2::text[]) AS pipeline (pipeline_run_id), LATERAL (
+    SELECT min(ordinal) AS ordinal, array_agg(job_id) AS job_ids, array_agg(run_id) AS run_ids,
+        array_agg(status) AS statuses, array_agg(coalesce(label, 'Skipped')) AS labels
+    FROM ontick.runs r
+    WHERE org = $1 AND r.pipeline_run_id = pipeline.pipeline_run_id AND job_id = ANY ($3)
+) steps
+WHERE ordinal IS NOT NULL ORDER BY ordinal
 
 -- name: backfill
 -- The runs of one backfill are all made at the same instant. A date that was rerun counts as its

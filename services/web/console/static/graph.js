@@ -39,15 +39,22 @@ function startLayout() {
   worker?.terminate();
   worker = new Worker("/static/layout.js", { type: "module" });
   worker.onmessage = ({ data }) => draw(data);
-  worker.onerror = (event) => {
-    event.preventDefault();
-    const textContent = "This graph is too deep to lay out. The table below has every step.";
-    port.replaceChildren(Object.assign(document.createElement("p"), { className: "empty", textContent }));
-  };
   const ruler = document.createElement("canvas").getContext("2d");
   ruler.font = `600 13px ${getComputedStyle(port).fontFamily}`;
   const widths = shape.map(([id]) => Math.max(148, ruler.measureText(shortened(id)).width + 42));
-  worker.postMessage({ shape, widths, height: HEIGHT });
+  const question = { shape, widths, height: HEIGHT };
+  worker.postMessage(question);
+  // dagre recurses along a chain of steps, and a worker has less stack than the page.
+  worker.onerror = async (event) => {
+    event.preventDefault();
+    try {
+      const { layOut } = await import("./layout.js");
+      if (event.target === worker) draw(layOut(question));
+    } catch {
+      const textContent = "This chain of steps is too long to lay out. The table below has them all.";
+      port.replaceChildren(Object.assign(document.createElement("p"), { className: "empty", textContent }));
+    }
+  };
 }
 
 function curve({ from, to, points }, places) {

@@ -2,7 +2,7 @@
 
 import { Graph, layout } from "./dagre/dagre.esm.js";
 
-onmessage = ({ data: { shape, widths, height } }) => {
+export function layOut({ shape, widths, height }) {
   // The default ranker gives slightly shorter links, but takes far longer on a large graph.
   const ranker = shape.length > 200 ? "tight-tree" : "network-simplex";
   const gaps = { nodesep: 14, edgesep: 8, ranksep: 44, marginx: 16, marginy: 16 };
@@ -12,9 +12,11 @@ onmessage = ({ data: { shape, widths, height } }) => {
     for (const earlier of before) graph.setEdge(`${earlier}`, `${step}`, {});
   });
   layout(graph);
-  postMessage({
+  return {
     size: { width: graph.graph().width, height: graph.graph().height },
     places: shape.map((_, step) => graph.node(`${step}`)).map(({ x, y, width }) => ({ x, y, width })),
     links: graph.edges().map(({ v, w }) => ({ from: +v, to: +w, points: graph.edge(v, w).points })),
-  });
-};
+  };
+}
+
+if (!globalThis.document) onmessage = ({ data }) => postMessage(layOut(data));
