@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import pytest
 from playwright.async_api import expect
 
 from ontick.services.web import tokens
@@ -101,6 +102,7 @@ async def test_what_broke_why_and_finishing_it_takes_two_clicks(site, person, pa
     await expect(page.locator("#planted")).to_have_count(0)
 
 
+@pytest.mark.soak
 async def test_a_chain_of_a_thousand_steps_is_drawn_and_searched(site, person, page):
     ana = await person()
     names = [f"step-{number}" for number in range(1000)]

@@ -30,8 +30,11 @@ SELECT pipeline_run_id, steps.*
 FROM unnest($2::text[]) AS pipeline (pipeline_run_id), LATERAL (
     SELECT min(ordinal) AS ordinal, array_agg(job_id) AS job_ids, array_agg(run_id) AS run_ids,
         array_agg(status) AS statuses, array_agg(coalesce(label, 'Skipped')) AS labels
-    FROM ontick.runs r
-    WHERE org = $1 AND r.pipeline_run_id = pipeline.pipeline_run_id AND job_id = ANY ($3)
+    FROM (
+        SELECT ordinal, job_id, run_id, status, label FROM ontick.runs r
+        WHERE org = $1 AND r.pipeline_run_id = pipeline.pipeline_run_id AND job_id = ANY ($3)
+        ORDER BY ordinal
+    ) in_order
 ) steps
 WHERE ordinal IS NOT NULL ORDER BY ordinal
 
