@@ -1,7 +1,5 @@
 """A read of one job costs what that job has, not what its org has."""
 
-import json
-
 from ontick.projections.sql import statements
 from support import bulk
 
@@ -25,7 +23,7 @@ async def test_saving_a_job_does_not_scan_its_org_on_a_plan_made_while_it_was_em
     plan = await db.writer.fetchval(
         "explain (analyze, format json) execute take ('default', '{job-7, absent}')"
     )
-    root = json.loads(plan)[0]["Plan"]
+    root = plan[0]["Plan"]
     assert root["Actual Rows"] == 1
     assert rows_read(root) < 10
 
@@ -34,7 +32,7 @@ async def test_reads_of_one_job_and_of_the_head_of_the_queue_scan_little(db):
     async def cost(query, *args):
         assert await db.reader.fetch(query, *args), query
         plan = await db.reader.fetchval(f"explain (analyze, format json) {query}", *args)
-        return rows_read(json.loads(plan)[0]["Plan"])
+        return rows_read(plan[0]["Plan"])
 
     await bulk.seed(db)
     await bulk.add_jobs(db.reader, JOBS)
