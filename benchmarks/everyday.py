@@ -99,8 +99,8 @@ class Work(NamedTuple):
 
 WORKS = {
     "sync": Work(3000, task("empty")),
-    "duckdb": Work(1000, query("duckdb")),
-    "postgres": Work(1000, query("postgres")),
+    "duckdb": Work(3000, query("duckdb")),
+    "postgres": Work(3000, query("postgres")),
     "sleep": Work(600, task("sleep")),
     "chain": Work(200, task("stamp"), followers),
     "pipeline": Work(200, task("stamp"), partial(pipeline, deep)),

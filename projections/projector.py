@@ -36,6 +36,10 @@ _DELETE_ORG_SECONDS = 3600
 # start and end within one batch and are written once, while a lone event is written at once.
 _LINGER_SECONDS_AN_EVENT = 0.0005
 _MAX_LINGER_SECONDS = 1.0
+# A save for each of the scheduler's transactions would cost as much CPU as the scheduler does.
+# So after a batch of few events the projector rests, and the next batch is larger.
+_FEW_EVENTS = 100
+_REST_SECONDS = 0.04
 
 LAG = Gauge("ontick_projection_lag", "Offsets of the events topic not yet projected", ["partition"])
 ACTIVE = Gauge("ontick_projector_active", "1 on the replica that projects, 0 on a standby")
@@ -147,6 +151,8 @@ class _Projector:
             self._note_health()
             wait = 0 if store.schedules_due else _CHECK_SECONDS
             linger = min(_MAX_LINGER_SECONDS, batch.events * _LINGER_SECONDS_AN_EVENT)
+            if 0 < batch.events < _FEW_EVENTS:
+                await asyncio.sleep(_REST_SECONDS)
 
     async def _save(self, store: ProjectionStore, batch: EventBatch, lags: dict[int, int]) -> None:
         seconds = _DELETE_ORG_SECONDS if batch.deleted_orgs else _SAVE_SECONDS

@@ -43,7 +43,7 @@ def read_documents(path: str | Path) -> list[ParsedDocument]:
     """The documents that are not empty. `-` is standard input. Raises OntickError."""
     file = _name(path)
     parse = parse_json if file.lower().endswith(".json") else parse_yaml
-    text = read_text(path)
+    text = read_text(path, MAX_FILE_BYTES)
     try:
         return [
             ParsedDocument(file, value, "${" in text, line_of, written_at)

@@ -17,7 +17,7 @@ from ...events.work import Attempt, Update
 # A run that has found no slot in this long is handed back, so that another worker can have it.
 HOLD_SECONDS = 0.5
 # The reserve is as many runs as the slots get through in this long, which covers a round trip.
-_COVER_SECONDS = 0.1
+_COVER_SECONDS = 0.2
 # For slower runs than this a round trip matters little, and none is reserved.
 _QUICK_SECONDS = 0.25
 _PRIORITY = attrgetter("priority")

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 # The statuses that an attempt passes through on its way. Every other status ends it.
 _INTERIM_STATUSES = ("delivery_queued", "delivering")
 # A message costs far more than an update in it, so news that nothing waits for is held this long.
-_LINGER_SECONDS = 0.02
+_LINGER_SECONDS = 0.05
 
 
 class _AttemptFields(Struct, gc=False):

@@ -14,7 +14,8 @@ from psycopg.rows import dict_row
 
 TOPICS = ("events", "run-status", "results", "notifications", "dead-letters")
 # These say when they were read, or how far the projector had got, rather than what happened.
-_PASSING_VIEWS = ("projection_status",)
+# Nor can the events rebuild runs' logs.
+_PASSING_VIEWS = ("projection_status", "run_logs")
 _PASSING_COLUMNS = ("next_run_at", "next_run_text")
 
 

@@ -55,6 +55,6 @@ def test_only_quick_runs_in_slots_that_are_moving_call_for_a_reserve(monkeypatch
         reserve.note_run(run_seconds)
         return reserve.wanted(10, starts)
 
-    assert [wanted(seconds) for seconds in (0.001, 0.1, 0.3)] == [50, 10, 0]
-    assert wanted(0.1, starts=[90.0] * 8 + [99.9]) == 2
+    assert [wanted(seconds) for seconds in (0.001, 0.1, 0.3)] == [50, 20, 0]
+    assert wanted(0.1, starts=[90.0] * 8 + [99.9]) == 4
     assert Reserve(most=50).wanted(10, ()) == 0

@@ -20,15 +20,13 @@ def connect(
     name: str, connection: Connection, execution: Execution[BaseJob]
 ) -> Iterator[DuckDatabase]:
     file, stop = file_of(name, connection, execution.settings.base_dir), execution.stop
-    external = connection.allow_external_access
+    external, zone = connection.allow_external_access, execution.assignment.run_timezone
+    is_plain = is_plain_query(execution)
     with (
-        file.session(external, stop, execution.log, is_plain=is_plain_query(execution)) as session,
+        file.session(external, zone, stop, execution.log, is_plain=is_plain) as session,
         stop.interrupting(session.interrupt),
     ):
-        database = DuckDatabase(file, session, stop)
-        with database.guarded():
-            _set_zone(session, execution.assignment.run_timezone)
-        yield database
+        yield DuckDatabase(file, session, stop)
 
 
 @contextmanager
@@ -36,15 +34,10 @@ def connect_driver(
     name: str, connection: Connection, base_dir: Path, zone: str | None
 ) -> Iterator[DuckDBPyConnection]:
     file = file_of(name, connection, base_dir)
-    with file.session(connection.allow_external_access, StopSignal(), AttemptLog()) as session:
-        _set_zone(session, zone)
+    with file.session(
+        connection.allow_external_access, zone, StopSignal(), AttemptLog()
+    ) as session:
         yield session
-
-
-def _set_zone(session: DuckDBPyConnection, zone: str | None) -> None:
-    # Also for UTC, because another run's SQL may have changed the zone of the whole file.
-    name = (zone or "UTC").replace("'", "''")
-    session.execute(f"SET SESSION TimeZone = '{name}'")
 
 
 def lend(

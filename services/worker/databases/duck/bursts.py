@@ -5,7 +5,11 @@ file is free by the time that anyone hears of that run's end.
 """
 
 import threading
+from contextlib import suppress
+from itertools import chain
 from time import monotonic
+
+from duckdb import DuckDBPyConnection, Error
 
 GAP_SECONDS = 0.05
 # A long burst pauses this often, so that other workers and handlers get the file too. The pause is
@@ -22,9 +26,23 @@ class QueryBurst:
         self._arrival = threading.Condition(lock)
         self._arrivals = 0
         self._paused_until = 0.0
+        # The sessions that plain queries have finished with, by their zone.
+        self._spare: dict[str | None, list[DuckDBPyConnection]] = {}
         self.file_closed()
 
+    def keep(self, session: DuckDBPyConnection, zone: str | None) -> bool:
+        if self._may_hand_over:
+            self._spare.setdefault(zone, []).append(session)
+        return self._may_hand_over
+
+    def take(self, zone: str | None) -> DuckDBPyConnection | None:
+        return spare.pop() if (spare := self._spare.get(zone)) else None
+
     def file_closed(self) -> None:
+        for session in chain.from_iterable(self._spare.values()):
+            with suppress(Error):
+                session.close()
+        self._spare.clear()
         self._may_hand_over = True
         self._period_began, self._sessions_in_period = monotonic(), 0
 

@@ -16,7 +16,7 @@ import duckdb
 from ...attempt_log import AttemptLog
 from ...execution import RunFailed, StopSignal
 from .bursts import QueryBurst
-from .opening import connect_bare, open_file
+from .opening import connect_bare, open_file, open_session
 from .turns import between_turns, program_turn
 
 T = TypeVar("T")
@@ -34,7 +34,9 @@ _LOW_MEMORY_THREADS = 2
 _ALL_BUT_CACHE = """SELECT sum(memory_usage_bytes) + 8 * 1024 * 1024 FROM duckdb_memory()
     WHERE tag <> 'BASE_TABLE'"""
 
+# By their real paths, and by the paths that connections give.
 _files: dict[Path, "DuckFile"] = {}
+_last_found: dict[Path, "DuckFile"] = {}
 # How many sessions each thread has, on any file.
 _sessions_of_thread: Counter[int] = Counter()
 
@@ -52,8 +54,11 @@ def duck_file(path: Path | None) -> "DuckFile":
     """With no path, a database in memory that no other run sees."""
     if path is None:
         return DuckFile(None)
-    path = path.resolve()
-    return _files.get(path) or _files.setdefault(path, DuckFile(path))
+    # Following links costs a small query a tenth of its time, so an open file is found without.
+    if (file := _last_found.get(path)) is None or not file.is_open:
+        real = path.resolve()
+        file = _last_found[path] = _files.setdefault(real, DuckFile(real))
+    return file
 
 
 class DuckFile:
@@ -72,12 +77,22 @@ class DuckFile:
         # How many runs share each name; -1 while one has it alone.
         self._holders: Counter[str] = Counter()
 
+    @property
+    def is_open(self) -> bool:
+        return self._root is not None
+
     @contextmanager
     def session(
-        self, external: bool, stop: StopSignal, log: AttemptLog, *, is_plain: bool = False
+        self,
+        external: bool,
+        zone: str | None,
+        stop: StopSignal,
+        log: AttemptLog,
+        *,
+        is_plain: bool = False,
     ) -> Iterator[duckdb.DuckDBPyConnection]:
         wait = self._waiter(stop, log)
-        session = self._when_free(lambda: self._try_session(external, is_plain), wait)
+        session = self._when_free(lambda: self._try_session(external, zone, is_plain), wait)
         thread = threading.get_ident()
         _sessions_of_thread[thread] += 1
         try:
@@ -89,8 +104,9 @@ class DuckFile:
         finally:
             _sessions_of_thread[thread] -= 1
             with self._lock:
-                with suppress(duckdb.Error):
-                    session.close()
+                if not self._burst.keep(session, zone):
+                    with suppress(duckdb.Error):
+                        session.close()
                 self._sessions -= 1
                 if self._sessions:
                     self._fit_memory()
@@ -188,7 +204,9 @@ class DuckFile:
                 return _held_elsewhere(error)
             return None
 
-    def _try_session(self, external: bool, is_plain: bool) -> duckdb.DuckDBPyConnection | _Busy:
+    def _try_session(
+        self, external: bool, zone: str | None, is_plain: bool
+    ) -> duckdb.DuckDBPyConnection | _Busy:
         with self._lock, between_turns(self._path) as is_free:
             # The program waits for the runs that have a session, so they must get any others.
             if not is_free and not (self._root and _sessions_of_thread[threading.get_ident()]):
@@ -199,7 +217,7 @@ class DuckFile:
                 return _Busy("which a connection with another allow_external_access is using")
             try:
                 root = self._root or open_file(self._path, external)
-                session = root.cursor()
+                session = (is_plain and self._burst.take(zone)) or open_session(root, zone)
             except duckdb.Error as error:
                 if busy := _held_elsewhere(error):
                     return busy

@@ -28,6 +28,18 @@ def open_file(path: Path | None, external: bool) -> duckdb.DuckDBPyConnection:
     return root
 
 
+def open_session(root: duckdb.DuckDBPyConnection, zone: str | None) -> duckdb.DuckDBPyConnection:
+    # Also for UTC, because another run's SQL may have changed the zone of the whole file.
+    name = (zone or "UTC").replace("'", "''")
+    session = root.cursor()
+    try:
+        session.execute(f"SET SESSION TimeZone = '{name}'")
+    except duckdb.Error:
+        session.close()
+        raise
+    return session
+
+
 def connect_bare(path: Path | None) -> duckdb.DuckDBPyConnection:
     config: dict[str, Any] = {"custom_user_agent": "ontick", "python_enable_replacements": False}
     if path and not path.exists():
