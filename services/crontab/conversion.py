@@ -29,16 +29,16 @@ class ImportedJob:
 
 
 @dataclass
-class Conversion:
+class ConvertedCrontab:
     jobs: dict[str, ImportedJob] = field(default_factory=dict)
     # The lines that made nothing, and those that need a look.
     left_out: list[Remark] = field(default_factory=list)
     warnings: list[Remark] = field(default_factory=list)
 
 
-def convert(crontab: Crontab, org: str, timezone: str | None) -> Conversion:
+def convert(crontab: Crontab, org: str, timezone: str | None) -> ConvertedCrontab:
     """`timezone` is that of cron's machine. Without one, schedules are taken to be in UTC."""
-    done = Conversion(left_out=[*crontab.unreadable])
+    done = ConvertedCrontab(left_out=[*crontab.unreadable])
     zones = available_timezones()
     last_numbers: dict[str, int] = {}
     for line, name, value in crontab.assignments:

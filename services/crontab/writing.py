@@ -6,7 +6,7 @@ from typing import Any
 import tomli_w
 import yaml
 
-from .conversion import Conversion
+from .conversion import ConvertedCrontab
 
 _JOBS_HEADING = """\
 # Each job has `missed: skip` and `overlap: allow`, which is what cron does. Without them, a missed
@@ -23,7 +23,7 @@ class _JobsDumper(yaml.SafeDumper):
 _JobsDumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"\d"), None)
 
 
-def jobs_file(conversion: Conversion, org: str) -> str:
+def jobs_file(conversion: ConvertedCrontab, org: str) -> str:
     jobs = [imported.job for imported in conversion.jobs.values()]
     document: dict[str, Any] = {} if org == "default" else {"org": org}
     if any("timezone" in job for job in jobs):
@@ -33,7 +33,7 @@ def jobs_file(conversion: Conversion, org: str) -> str:
     return _JOBS_HEADING + yaml.dump(document | {"jobs": jobs}, Dumper=_JobsDumper, sort_keys=False)
 
 
-def settings_file(conversion: Conversion) -> str:
+def settings_file(conversion: ConvertedCrontab) -> str:
     """The crontab's comments go here and not with the jobs, since they may hold old commands."""
     sections = []
     for name, imported in conversion.jobs.items():
@@ -42,5 +42,5 @@ def settings_file(conversion: Conversion) -> str:
     return "\n".join(sections)
 
 
-def agents_of(conversion: Conversion) -> list[str]:
+def agents_of(conversion: ConvertedCrontab) -> list[str]:
     return sorted({each.entry.user for each in conversion.jobs.values() if each.entry.user})

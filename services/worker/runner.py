@@ -11,7 +11,7 @@ from msgspec import Raw, Struct, json
 from ...events.mistakes import nearest
 from ...events.work import Assignment, Attempt, Update, clip
 from ...infra.settings import Settings
-from .handlers.pool import AsyncPool, Pool, SyncPool
+from .handlers.pool import AsyncPool, ProcessPool, SyncPool
 from .handlers.process import ForkServer
 from .handlers.task_run import TaskRun
 from .handlers.wire import Call
@@ -44,7 +44,7 @@ class Runner:
         self._access = AccessCache(settings)
         self._imports = imports
         self._server = ForkServer(imports)
-        self._pools: dict[str, Pool] = {}
+        self._pools: dict[str, ProcessPool] = {}
         self._tokens = count()
         self._deliveries: defaultdict[str, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(delivery_slots)

@@ -52,7 +52,7 @@ async def play(
         tell("calm")
         cutoff = await _wind_down(world, load)
         tell("filling every slot")
-        await _fill_every_slot(world, load, replicas["worker"])
+        await _fill_every_slot(world, load, replicas["worker"], replicas["pool"])
         tell("reading the evidence")
         found = await asyncio.to_thread(_gather, world, load, cutoff)
         return Round(found, done, world.violations, _recoveries(world))
@@ -104,7 +104,7 @@ async def _wind_down(world, load):
     return cutoff
 
 
-async def _fill_every_slot(world, load, workers):
+async def _fill_every_slot(world, load, workers, pools):
     """The orgs cover every partition, so this also shows that each partition still works."""
     slots = workers * SLOTS
     gate = {"kind": "task", "handler": "gate", "overlap": "allow"}
@@ -119,7 +119,7 @@ async def _fill_every_slot(world, load, workers):
     (world.stack.dir / "open").touch()
     await _expect(world, "an empty queue", "select count(*) from ontick.run_queue", 0)
     listed = "select count(*) from ontick.workers"
-    await _expect(world, "only the living workers", listed, workers * len(ORGS))
+    await _expect(world, "only the living workers", listed, (workers + pools) * len(ORGS))
 
 
 async def _answered(world, load):

@@ -52,7 +52,8 @@ class Injections:
 
         def free():
             replicas = self._world.replicas
-            return [r for r in replicas if r.role == role and not r.taken and r.working]
+            roles = (role, "pool") if role == "worker" else (role,)
+            return [r for r in replicas if r.role in roles and not r.taken and r.working]
 
         replica = random.choice(await until(free, timeout=600, interval=0.5))
         replica.taken = True
@@ -66,7 +67,7 @@ class Injections:
             victim = replica.process
             victim.kill()
             await asyncio.sleep(seconds := random.uniform(0, 8))
-            replica.process = self._world.start(role)
+            replica.process = self._world.start(replica.role)
         return f"{victim.name}, down {seconds:.0f} s"
 
     async def _freeze(self, role, random):
@@ -97,7 +98,7 @@ class Injections:
             victim = replica.process
             await self._terminate(victim)
             await asyncio.sleep(seconds := random.uniform(2, 12))
-            replica.process = self._world.start(role)
+            replica.process = self._world.start(replica.role)
         return f"{victim.name}, for {seconds:.0f} s"
 
     async def _terminate(self, process):

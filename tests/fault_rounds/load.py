@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import count
 
 from confluent_kafka import Producer
-from fault_rounds.world import ORGS
+from fault_rounds.world import ORGS, POOL_AGENT
 
 MAX_PARALLEL = 3
 COMMANDS_A_SECOND = 8
@@ -44,6 +44,13 @@ STEPS = [
 PIPELINE = {"id": "every-pipeline", "kind": "pipeline", "steps": ["bottom", "right", "left", "top"]}
 PIPELINE |= {"cron": EVERY_MINUTE, "missed": "all", "overlap": "allow"}
 SCHEDULED = [*JOBS, PIPELINE]
+# Bursts of these fill the reserves of workers and of pools.
+QUICK = [
+    {"id": f"quick-{agent}", "kind": "task", "handler": "sync", "agent": agent}
+    | {"overlap": "allow", "params": {"seconds": 0.03}}
+    for agent in ("default", POOL_AGENT)
+]
+BURST_RUNS = 30
 
 
 class Load:
@@ -84,8 +91,9 @@ class Load:
     def define(self):
         for org in ORGS:
             self.send("org.put", org, settings={"max_parallel": MAX_PARALLEL})
-            self.send("agent.put", org, agent={"id": "default", "offline_wait_seconds": 3600})
-            for job in [*STEPS, *SCHEDULED, FOLLOWER]:
+            for agent in ("default", POOL_AGENT):
+                self.send("agent.put", org, agent={"id": agent, "offline_wait_seconds": 3600})
+            for job in [*STEPS, *SCHEDULED, FOLLOWER, *QUICK]:
                 self.send("job.put", org, job=job)
 
     async def run(self):
@@ -100,13 +108,19 @@ class Load:
         org, job, key = random.choice(ORGS), random.choice(JOBS), f"k{random.random()}"
         weights = {"job.run": 70, "job.cancel": 3, "job.pause": 2, "job.resume": 8}
         weights |= {"job.put": 4, "rejected": 4, "repeat": 8, "garbage": 1}
-        weights |= {"run a pipeline": 8, "cancel a pipeline": 1}
+        weights |= {"run a pipeline": 8, "cancel a pipeline": 1, "burst": 5}
         (kind,) = random.choices(list(weights), list(weights.values()))
         if kind == "garbage":
             self._produce("garbage", random.randbytes(20), key)
         elif kind == "repeat":
             command = random.choice(self._recent)
             self._produce(command["command_id"], json.dumps(command), key)
+        elif kind == "burst":
+            job_id = random.choice(QUICK)["id"]
+            for _ in range(BURST_RUNS):
+                self.send("job.run", org, job_id=job_id)
+            if random.random() < 0.3:
+                self.send("job.cancel", org, key, job_id=job_id)
         elif kind == "rejected":
             self.send("job.run", org, key, job_id="absent")
         elif kind.endswith("a pipeline"):

@@ -33,7 +33,7 @@ def play_in(folder, **options):
 
 @pytest.fixture(scope="module")
 def played(tmp_path_factory):
-    replicas = {"scheduler": 2, "projector": 1, "worker": 2}
+    replicas = {"scheduler": 2, "projector": 1, "worker": 2, "pool": 1}
     folder = tmp_path_factory.mktemp("faults")
     return play_in(folder, only=SHORT_ROUND, brokers=1, replicas=replicas, gap_seconds=0.5)
 

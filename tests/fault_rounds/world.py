@@ -21,8 +21,10 @@ from support.stack import Stack
 ORGS = [f"org{number}" for number in (0, 1, 2, 3, 4, 9)]
 PARTITIONS = 4
 SLOTS = 4
-REPLICAS = {"scheduler": 2, "projector": 2, "worker": 3}
-ROLES = tuple(REPLICAS)
+REPLICAS = {"scheduler": 2, "projector": 2, "worker": 3, "pool": 2}
+# A pool meets the same faults as a worker.
+ROLES = ("scheduler", "projector", "worker")
+POOL_AGENT = "shared"
 _STARTED = ("partitions assigned", "standing by", "worker ready")
 # Kafka loses markers when it aborts a transaction before the session of its crashed self has
 # expired. A long session keeps that window open on a busy machine, where a start is slow.
@@ -68,9 +70,11 @@ class World:
         return marks.read_bytes().count(b"\n") if marks.exists() else 0
 
     def start(self, role):
-        if role != "worker":
+        if role not in ("worker", "pool"):
             return self.stack.serve(role)
         orgs = [f"--org={org}" for org in ORGS]
+        if role == "pool":
+            orgs = ["--all-orgs", "--agent", POOL_AGENT]
         return self.stack.worker(*orgs, "--slots", SLOTS, "--import", "handlers")
 
     def add(self, role):

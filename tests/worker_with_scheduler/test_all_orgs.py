@@ -80,7 +80,7 @@ async def test_a_pool_serves_new_orgs_fairly_and_keeps_them_apart(live, org_name
     tally = (live.dir / "tally").read_text().split()
     assert len(tally) == len(set(tally)) == 360
 
-    live.processes[-1].reap()
+    live.processes[-1].ask_to_stop()
     await other.row("agents", state="offline")
 
 

@@ -16,7 +16,7 @@ from ..options import add_org, folder, settings_of
 from ..output import counted, print_table, say, shorten, warn
 
 if TYPE_CHECKING:
-    from ...crontab.conversion import Conversion
+    from ...crontab.conversion import ConvertedCrontab
     from ...crontab.parsing import Crontab
 
 _MAX_BYTES = 1024 * 1024
@@ -106,7 +106,7 @@ def _write(out: Path, files: dict[str, str]) -> None:
         raise OntickError(f"{error.filename or out}: {error.strerror}") from None
 
 
-def _show(conversion: "Conversion", args: Namespace) -> None:
+def _show(conversion: "ConvertedCrontab", args: Namespace) -> None:
     from ...crontab.writing import agents_of
 
     jobs = conversion.jobs.values()

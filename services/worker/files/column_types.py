@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ....events.jobs import LoadJob
 from ..databases import Database
-from .spellings import TEXT, UNKNOWN, Reading, decimal_digits, spelling_sql, trimmed
+from .spellings import TEXT, UNKNOWN, ColumnFormat, decimal_digits, spelling_sql, trimmed
 from .text_table import BadFile, TextTable
 
 _SAMPLE_ROWS = 2000
@@ -32,19 +32,19 @@ class Sighting(NamedTuple):
 
 class TypeChooser:
     def __init__(
-        self, reader: Database, texts: TextTable, job: LoadJob, given: Mapping[int, Reading]
+        self, reader: Database, texts: TextTable, job: LoadJob, given: Mapping[int, ColumnFormat]
     ) -> None:
         """`given` has the types that the job declares, and those that the table has already."""
         self._reader, self._texts, self._job, self._given = reader, texts, job, given
         self._seen: dict[int, dict[str, Sighting]] = {}
         self.notes: list[str] = []
 
-    def readings(self, *, whole: bool) -> list[Reading]:
+    def readings(self, *, whole: bool) -> list[ColumnFormat]:
         """From the first rows, unless `whole`. A later value that does not fit is then a misfit."""
         indexes = range(len(self._texts.names))
         self._seen = self._survey([each for each in indexes if not self._is_text(each)], whole)
         chosen = [self._reading(index) for index in indexes]
-        return [Reading(TEXT) if whole and each.type == UNKNOWN else each for each in chosen]
+        return [ColumnFormat(TEXT) if whole and each.type == UNKNOWN else each for each in chosen]
 
     def _is_text(self, index: int) -> bool:
         if index in self._given:
@@ -74,19 +74,19 @@ class TypeChooser:
                 seen[int(column[1:])][spelling] = Sighting(*facts)
         return seen
 
-    def _reading(self, index: int) -> Reading:
+    def _reading(self, index: int) -> ColumnFormat:
         given, json_type = self._given.get(index), self._texts.json_types.get(index)
         if json_type == "mixed" and not given:
             self.notes.append(f"{self._texts.names[index]} is text, as its values differ in type")
         if self._is_text(index):
-            return Reading(TEXT)
+            return ColumnFormat(TEXT)
         if given:
             return self._as_given(index, given)
         if json_type == "nested":
-            return Reading("JSON")
+            return ColumnFormat("JSON")
         spellings = set(self._seen[index])
         if not spellings:
-            return Reading(UNKNOWN)
+            return ColumnFormat(UNKNOWN)
         rest = spellings - {"total"}
         if rest and rest != spellings and (rest <= _NUMBERS or rest <= _TIMES):
             raise self._unclear(index, "total", "so the line is a total, and not a row. Remove it")
@@ -95,13 +95,13 @@ class TypeChooser:
         if spellings <= _ZONED_TIMES:
             return self._time(index, "TIMESTAMPTZ")
         if json_type == "string":
-            return Reading(TEXT)
+            return ColumnFormat(TEXT)
         if spellings == {"boolean"}:
-            return Reading("BOOLEAN")
+            return ColumnFormat("BOOLEAN")
         if spellings <= _NUMBERS:
             return self._number(index)
         self._note_odd_value(index)
-        return Reading(TEXT)
+        return ColumnFormat(TEXT)
 
     def _note_odd_value(self, index: int) -> None:
         """For a column of text that, but for a few values, would have had a type."""
@@ -112,23 +112,23 @@ class TypeChooser:
             name = self._texts.names[index]
             self.notes.append(f"{name} is text, as line {line} has {odd.example[:80]!r}")
 
-    def _as_given(self, index: int, given: Reading) -> Reading:
+    def _as_given(self, index: int, given: ColumnFormat) -> ColumnFormat:
         """A type that the table has gives way to a wider one, if the values need that."""
         type = given.type
         if type in ("DATE", "TIMESTAMP", "TIMESTAMPTZ"):
             found = self._time(index, type)
             return replace(found, type=type, is_declared=True) if given.is_declared else found
         if type not in ("INTEGER", "BIGINT", "DOUBLE") and not type.startswith("DECIMAL"):
-            return Reading(type, is_declared=True)
+            return ColumnFormat(type, is_declared=True)
         marks = self._marks(index)
         if given.is_declared or type == "DOUBLE":
-            return Reading(type, marks, is_declared=given.is_declared)
+            return ColumnFormat(type, marks, is_declared=given.is_declared)
         needed, (before, after) = self._number(index), self._digits(index, marks)
         precision, scale = decimal_digits(type) if type != "INTEGER" else (9, 0)
         fits = before <= precision - scale and after <= scale and needed.type != "DOUBLE"
-        return Reading(type, marks) if fits or needed.type == TEXT else needed
+        return ColumnFormat(type, marks) if fits or needed.type == TEXT else needed
 
-    def _time(self, index: int, type: str) -> Reading:
+    def _time(self, index: int, type: str) -> ColumnFormat:
         seen, date_format = self._seen[index], self._job.date_format
         if "local date" in seen and not date_format:
             cause = "and the order of day and month is never guessed. Set date_format, as to"
@@ -140,21 +140,23 @@ class TypeChooser:
             for spelling, each in seen.items()
             if spelling in _TIMES
         )
-        return Reading(
+        return ColumnFormat(
             "TIMESTAMP" if type == "DATE" and has_clock else type, date_format=date_format
         )
 
-    def _number(self, index: int) -> Reading:
+    def _number(self, index: int) -> ColumnFormat:
         seen, marks = self._seen[index], self._marks(index)
         before, after = self._digits(index, marks)
         if "float" in seen:
-            return Reading("DOUBLE", marks) if before <= 15 else Reading(TEXT)
+            return ColumnFormat("DOUBLE", marks) if before <= 15 else ColumnFormat(TEXT)
         if before + after > _MAX_DIGITS:
-            return Reading(TEXT)
+            return ColumnFormat(TEXT)
         if not after and (before <= 18 or all(each.fits_bigint for each in seen.values())):
-            return Reading("BIGINT", marks)
+            return ColumnFormat("BIGINT", marks)
         # Up to 18 digits a decimal is one machine word, and much quicker.
-        return Reading(f"DECIMAL({18 if before + after <= 18 else _MAX_DIGITS},{after})", marks)
+        return ColumnFormat(
+            f"DECIMAL({18 if before + after <= 18 else _MAX_DIGITS},{after})", marks
+        )
 
     def _digits(self, index: int, marks: str) -> tuple[int, int]:
         """The most before the point, and after it."""
@@ -169,7 +171,7 @@ class TypeChooser:
         return max(before), max(after)
 
     def _marks(self, index: int) -> str:
-        """As `Reading` has them: only those that the job or the values seen leave in no doubt."""
+        """As `ColumnFormat` has them: those that the job or the values leave in no doubt."""
         if self._texts.json_types.get(index) == "literal":
             return "."
         if self._job.decimal:

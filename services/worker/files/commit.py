@@ -9,7 +9,7 @@ from ....events.jobs import LoadJob
 from ..databases import Database
 from ..databases.copying import NeedsMemory
 from ..execution import Execution, RunFailed
-from .ledger import Ledger, is_loaded
+from .ledger import FileLedger, is_loaded
 from .overridden import OverriddenRows
 from .places import Place, PlaceEntry
 from .reading import Effort, FileRows, ReadAgain
@@ -28,7 +28,7 @@ class FileCommit:
         self._job, self._assignment, self._place = execution.job, execution.assignment, place
         self._warehouse, self._tables, self._reader = warehouse, warehouse.tables, reader
         self._table = self._tables.named(self._job.table_name)
-        self._ledger = Ledger(self._tables, self._table)
+        self._ledger = FileLedger(self._tables, self._table)
         self._folder, self._effort = folder, Effort()
 
     def run(

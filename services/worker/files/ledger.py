@@ -16,7 +16,7 @@ def is_loaded(file: PlaceEntry, loaded: LoadedFile | None) -> bool:
     return loaded is not None and loaded.version == file.version
 
 
-class Ledger:
+class FileLedger:
     def __init__(self, tables: TableStore, table: Table) -> None:
         self._tables, self._database, self._of = tables, tables.database, table
         self._table = tables.sibling(table, "_loaded_files")

@@ -10,7 +10,7 @@ from ....events.jobs import LoadJob
 from ..databases import open_database
 from ..execution import Execution, NoFile, Outcome, RunFailed
 from .commit import FileCommit
-from .ledger import Ledger, is_loaded
+from .ledger import FileLedger, is_loaded
 from .places import Place, PlaceEntry, StillChanging, open_place, pattern_of
 from .reading import open_reader
 
@@ -58,7 +58,7 @@ class FileLoad:
     def _not_loaded(self, files: list[PlaceEntry]) -> list[PlaceEntry]:
         with open_database(self._execution, self._job.connection) as warehouse:
             tables = warehouse.tables
-            loaded = Ledger(tables, tables.named(self._job.table_name)).files()
+            loaded = FileLedger(tables, tables.named(self._job.table_name)).files()
         return [file for file in files if not is_loaded(file, loaded.get(file.name))]
 
     def _settled(self, files: list[PlaceEntry]) -> list[PlaceEntry]:

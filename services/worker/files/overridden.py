@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ..databases import Table, TableStore, find_column
-from .ledger import Ledger
+from .ledger import FileLedger
 from .target import FILE_COLUMN
 
 
@@ -11,7 +11,7 @@ class OverriddenRows:
     """Made before a changed file's old rows are removed."""
 
     def __init__(
-        self, tables: TableStore, table: Table, key: Sequence[str], ledger: Ledger, file: str
+        self, tables: TableStore, table: Table, key: Sequence[str], ledger: FileLedger, file: str
     ) -> None:
         self._tables, self._table, database = tables, table, tables.database
         present = tables.columns(table) or []

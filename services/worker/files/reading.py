@@ -21,7 +21,7 @@ from ..execution import Execution, RunFailed
 from .column_types import TypeChooser
 from .delimited import DelimitedFile
 from .json_lines import read_json_lines
-from .spellings import MISFIT, Reading
+from .spellings import MISFIT, ColumnFormat
 from .text_table import BadFile, TextTable, check_names, quoted, unpacked
 
 _FORMATS: dict[str, FileFormat] = {
@@ -66,7 +66,7 @@ class FileRows:
         self._reader, self._job, self._name, self._path = reader, job, name, path
         self._effort = effort
         self._texts: TextTable | None = None
-        self._readings: list[Reading] = []
+        self._readings: list[ColumnFormat] = []
         self._is_sampled = self._is_read_as_it_is = False
         self.notes: list[str] = []
 
@@ -118,20 +118,20 @@ class FileRows:
         if not texts.names:
             return None
         held = {index: table_type(name) for index, name in enumerate(texts.names)}
-        given = {index: Reading(_reading_type(each)) for index, each in held.items() if each}
+        given = {index: ColumnFormat(_reading_type(each)) for index, each in held.items() if each}
         self._choose(texts, given | self._declared(texts.names))
         return self._typed(texts, [])
 
-    def _declared(self, names: list[str]) -> dict[int, Reading]:
+    def _declared(self, names: list[str]) -> dict[int, ColumnFormat]:
         lower, found = [name.lower() for name in names], {}
         for name, type in self._job.columns.items():
             if name.lower() not in lower:
                 raise BadFile(f"columns names {name!r}, which it lacks; {nearest(name, names)}")
             spelt = "VARCHAR" if type == "text" else type.upper()
-            found[lower.index(name.lower())] = Reading(spelt, is_declared=True)
+            found[lower.index(name.lower())] = ColumnFormat(spelt, is_declared=True)
         return found
 
-    def _choose(self, texts: TextTable, given: dict[int, Reading]) -> None:
+    def _choose(self, texts: TextTable, given: dict[int, ColumnFormat]) -> None:
         is_large = self._path.stat().st_size >= _SAMPLED_FROM_BYTES
         self._texts, self._is_sampled = texts, is_large and not self._effort.surveys_every_row
         chooser = TypeChooser(self._reader, texts, self._job, given)
@@ -176,7 +176,7 @@ class FileRows:
             json_types=dict.fromkeys(numbers, "literal"),
         )
         unchanged = [index for index in range(len(names)) if index not in declared]
-        self._choose(texts, dict.fromkeys(unchanged, Reading("VARCHAR")) | declared)
+        self._choose(texts, dict.fromkeys(unchanged, ColumnFormat("VARCHAR")) | declared)
         return self._typed(texts, unchanged)
 
     def _explained(self, error: RunFailed) -> Exception:

@@ -62,7 +62,7 @@ SPELLINGS = {
 
 
 @dataclass(frozen=True)
-class Reading:
+class ColumnFormat:
     """How a column's texts become values."""
 
     # As DuckDB writes it.

@@ -27,7 +27,7 @@ _RECENT_SECONDS = 0.01
 class _PoolMember:
     """A handler process and the runs in it."""
 
-    def __init__(self, pool: "Pool") -> None:
+    def __init__(self, pool: "ProcessPool") -> None:
         self.runs: dict[int, TaskRun] = {}
         # When it last began a run or became idle.
         self.since = monotonic()
@@ -97,7 +97,7 @@ class _PoolMember:
             run.fail(f"The handler's process {self._why_killed or how + shared}")
 
 
-class Pool:
+class ProcessPool:
     mode: bytes
 
     def __init__(self, server: ForkServer) -> None:
@@ -138,7 +138,7 @@ class Pool:
             return None
 
 
-class AsyncPool(Pool):
+class AsyncPool(ProcessPool):
     mode = ASYNC
 
     def __init__(self, server: ForkServer) -> None:
@@ -167,7 +167,7 @@ class AsyncPool(Pool):
                     member.start(run)
 
 
-class SyncPool(Pool):
+class SyncPool(ProcessPool):
     mode = SYNC
 
     def __init__(self, server: ForkServer) -> None:

@@ -13,7 +13,7 @@ from ..files.loading import load_files
 from ..tables.copying import copy_rows
 from ..tables.cursor import SourceCursor
 from ..tables.merging import has_rows, key_columns, merge, named_column, one_row_per_key
-from ..tables.record import Position, TableRecord, read_record, write_record
+from ..tables.record import CursorPosition, TableRecord, read_record, write_record
 from ..tables.replace import replace
 
 
@@ -87,7 +87,7 @@ class DatabaseLoad:
         self._remember(record, position)
         return Outcome(staged.row_count, ". ".join(self._notes) or None)
 
-    def _copy(self, position: Position, *, is_new: bool) -> tuple[Staged, Position]:
+    def _copy(self, position: CursorPosition, *, is_new: bool) -> tuple[Staged, CursorPosition]:
         source, rows = self._source, f"FROM {self._relation}"
         look_back, zone = self._job.look_back_seconds, self._assignment.run_timezone
         column = self._cursor
@@ -104,8 +104,8 @@ class DatabaseLoad:
             raise RunFailed("The source's columns changed while it was being read")
         return staged, position
 
-    def _position(self, record: TableRecord) -> Position:
-        start, stored = Position(self._scope()), record.positions.get(self._job.id)
+    def _position(self, record: TableRecord) -> CursorPosition:
+        start, stored = CursorPosition(self._scope()), record.positions.get(self._job.id)
         if stored is None or self._assignment.full_refresh:
             return start
         if stored.scope != start.scope:
@@ -133,7 +133,7 @@ class DatabaseLoad:
         # Release 0.1.0 had no loads, so a table with no record is the user's.
         return read_record(self._tables, self.table, present, has_succeeded=False)
 
-    def _remember(self, record: TableRecord, position: Position) -> None:
+    def _remember(self, record: TableRecord, position: CursorPosition) -> None:
         job_id = self._job.id
         positions = {each: kept for each, kept in record.positions.items() if each != job_id}
         if self._cursor:

@@ -15,7 +15,7 @@ from ....events.times import parse_time
 from ....events.zones import UNZONED, midnight_before
 from ..databases import Column, Database
 from ..execution import RunFailed
-from .record import Position
+from .record import CursorPosition
 
 # Even with no look-back, more rows may be written in the second of the newest one.
 _SECOND = timedelta(seconds=1)
@@ -44,7 +44,7 @@ class SourceCursor:
         # Before the source takes its snapshot.
         self._began = clock()
 
-    def advance(self, position: Position) -> tuple[str, Position]:
+    def advance(self, position: CursorPosition) -> tuple[str, CursorPosition]:
         """A condition for the rows to read, and the position after them.
 
         Call it in the snapshot that then reads them.
@@ -59,12 +59,12 @@ class SourceCursor:
             settled, settling = settling[0], None
         if newest and newest != settled and not settling:
             settling = newest, clock()
-        moved = Position(position.scope, newest, look_back, settled, settling)
+        moved = CursorPosition(position.scope, newest, look_back, settled, settling)
         if not self._is_time:
             moved = structs.replace(moved, tally=self._tally(moved))
         return f"({start} OR {self._column.sql} IS NULL)", moved
 
-    def _time_start(self, position: Position) -> str:
+    def _time_start(self, position: CursorPosition) -> str:
         cursor, bounds = self._column.sql, ["TRUE"]
         # A value that Python cannot hold, such as -infinity, sets no bound.
         with suppress(ValueError, OverflowError):
@@ -88,7 +88,7 @@ class SourceCursor:
             return self._source.constant(at.isoformat(" "), self._column)
         return f"TIMESTAMP '{at.replace(tzinfo=None)}'"
 
-    def _number_start(self, position: Position) -> str:
+    def _number_start(self, position: CursorPosition) -> str:
         none_came_late = position.newest is not None and self._tally(position) == position.tally
         return self._compared(">=", position.newest if none_came_late else position.settled)
 
@@ -104,7 +104,7 @@ class SourceCursor:
         )
         return newest
 
-    def _tally(self, position: Position) -> str:
+    def _tally(self, position: CursorPosition) -> str:
         source, cursor = self._source, self._column.sql
         [(count, total)] = source.rows(
             f"SELECT count({cursor}), {source.as_text(f'sum({cursor})')} FROM {self._relation}"

@@ -11,7 +11,7 @@ import msgspec
 from ..databases import OUR_COMMENT, Column, Table, TableStore
 
 
-class Position(msgspec.Struct, omit_defaults=True, frozen=True):
+class CursorPosition(msgspec.Struct, omit_defaults=True, frozen=True):
     """How far a load has read. Values of the cursor are in the source's own text."""
 
     # A digest of what was read: the source, its columns, the key and the cursor.
@@ -32,7 +32,7 @@ class TableRecord(msgspec.Struct, omit_defaults=True, frozen=True):
     # Set by a historical run, until the next live one: the newest time that the table held before.
     newest_before_backfill: datetime | None = None
     # By the id of each load that has a cursor.
-    positions: dict[str, Position] = {}
+    positions: dict[str, CursorPosition] = {}
 
 
 def read_record(
