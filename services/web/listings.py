@@ -49,7 +49,8 @@ _HAS_EVERY_WORD = """NOT EXISTS (
 _JOB_STATE = """CASE ?::text
     WHEN 'failing' THEN failing
     WHEN 'paused' THEN NOT active OR NOT published
-    ELSE validation_error IS NOT NULL OR starts_with(next_run_text, 'Invalid')
+    ELSE validation_error IS NOT NULL
+        OR active AND published IS NOT false AND schedule_text = 'Invalid schedule'
 END"""
 
 LISTINGS = {

@@ -131,15 +131,17 @@ def test_a_reused_key_loses_nothing_and_a_new_column_is_added(ends):
     assert target.rows("select note, extra from out_superseded") == [("n1", None)]
 
 
+# test_on_the_stack.py has the short form of this, for every run of the tests.
+@pytest.mark.soak
 @pytest.mark.slow(30)
 @pytest.mark.parametrize(
     "ends",
     [
         "postgres to duckdb",
-        pytest.param("postgres to postgres", marks=pytest.mark.soak),
-        pytest.param("duckdb to duckdb", marks=pytest.mark.soak),
-        pytest.param("duckdb to postgres", marks=pytest.mark.soak),
-        pytest.param("duckdb to itself", marks=pytest.mark.soak),
+        "postgres to postgres",
+        "duckdb to duckdb",
+        "duckdb to postgres",
+        "duckdb to itself",
     ],
     indirect=True,
 )

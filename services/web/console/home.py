@@ -1,5 +1,7 @@
 """The first page: what needs attention."""
 
+import asyncio
+
 from fastapi import APIRouter, Request, Response
 
 from ....events.records import STARTED
@@ -13,11 +15,15 @@ router = APIRouter()
 
 @router.get("/")
 async def home(request: Request, backend: Served, token: Caller) -> Response:
-    counts = await backend.ask(reads.queue_counts, token.org)
+    needing_attention, counts, jobs = await asyncio.gather(
+        backend.ask(attention, token.org),
+        backend.ask(reads.queue_counts, token.org),
+        backend.row("job_counts", token.org),
+    )
     return await render(
         request,
         "home",
-        attention=await backend.ask(attention, token.org),
+        attention=needing_attention,
         running=sum(row["runs"] for row in counts if row["status"] in STARTED),
-        jobs=await backend.row("job_counts", token.org),
+        jobs=jobs,
     )
