@@ -3,6 +3,7 @@
 With them, a slot does not idle through a round trip to the scheduler between two quick runs.
 """
 
+from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import takewhile
@@ -41,7 +42,9 @@ class ReservedRun:
 
 class Reserve:
     def __init__(self, most: int) -> None:
-        self.runs: dict[Attempt, ReservedRun] = {}
+        self.runs: OrderedDict[Attempt, ReservedRun] = OrderedDict()
+        # Those that its runs have had since it was last empty.
+        self._priorities: set[int] = set()
         self._most = most
         # A moving average of how long a run keeps its slot. None until one has ended.
         self._run_seconds: float | None = None
@@ -68,8 +71,16 @@ class Reserve:
         """Until the run that has been held longest is due back. There must be one."""
         return next(iter(self.runs.values())).received_at + HOLD_SECONDS - monotonic()
 
+    def add(self, run: ReservedRun) -> None:
+        if not self.runs:
+            self._priorities.clear()
+        self.runs[run.attempt] = run
+        self._priorities.add(run.priority)
+
     def take_next(self) -> ReservedRun:
         """The earliest of those with the highest priority."""
+        if len(self._priorities) == 1:
+            return self.runs.popitem(last=False)[1]
         return self.runs.pop(max(self.runs.values(), key=_PRIORITY).attempt)
 
     def hand_back(self) -> list[Update]:

@@ -128,8 +128,8 @@ class OrgSession:
         if attempt in self.running:
             return
         if fields.reservation is not None:
-            self.reserve.runs[attempt] = ReservedRun(
-                attempt, assignment, fields.reservation, fields.priority, monotonic()
+            self.reserve.add(
+                ReservedRun(attempt, assignment, fields.reservation, fields.priority, monotonic())
             )
         elif self._taking_work:
             self.ungranted[attempt] = assignment

@@ -25,7 +25,7 @@ from .state import Facts, Org
 
 # This long without a tick is an outage. For as long after one, no worker is counted as lost.
 OUTAGE = timedelta(seconds=30)
-SMALLEST_SHARE_OF_A_ROUND = 64
+SMALLEST_SHARE_OF_A_ROUND = 100
 
 
 class Partition:
