@@ -168,9 +168,11 @@ def database(evidence, runs):
 def pipelines(evidence, runs):
     """Each step is one run, after what it needs. The pipeline ends after them, and as they did."""
     steps, executions = defaultdict(list), defaultdict(list)
-    for *_, last in runs.values():
-        if last["trigger"] == "step":
-            steps[last["pipeline_run_id"]].append(last)
+    for history in runs.values():
+        if (last := history[-1])["trigger"] == "step":
+            # A retry clears the start, so the last record of a canceled step may have none.
+            first_start = next(filter(None, (each["started_at"] for each in history)), None)
+            steps[last["pipeline_run_id"]].append(last | {"started_at": first_start})
     for place, (run_id, attempt, *_) in enumerate(evidence.marks):
         executions[run_id].append((place, attempt))
     whole = [last for *_, last in runs.values() if last["kind"] == "pipeline"]
