@@ -12,7 +12,6 @@ import pytest
 
 from ontick.infra.local.account import hand_over, reachable, unprivileged
 from ontick.infra.local.programs import java, kafka_jars, postgres_programs
-from support.stack import until
 from support.up import ROOT, Home
 
 PACKAGE = ("__init__.py", "__main__.py", "py.typed", "events", "infra", "projections", "services")
@@ -87,11 +86,11 @@ def test_the_wheel_holds_every_file_of_the_package(place):
 
 @pytest.mark.soak
 @pytest.mark.server
-async def test_up_runs_the_example_project(user):
+def test_up_runs_the_example_project(user):
     up = user.up("--import", "tasks")
     user.cli("apply", ".")
     assert user.cli("run", "hourly", "--wait").count("succeeded") == 7
     report = next((user.project / "reports").glob("*.csv")).read_text("utf-8-sig").splitlines()
     assert (report[0], len(report)) == ("day,visitors,pages", 15)
-    await until(lambda: "Hello, world" in up.log)
+    assert "Hello, world" in user.cli("logs", "hello")
     assert up.stop(90) == 0
